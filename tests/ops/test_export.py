@@ -72,8 +72,11 @@ def every_op(x):
     yield matmul.matmul, [x, ts.TensorDescriptor((1, 7, 3))], None, Tiling(32, 32, 16, 64)
     yield transposed.conv_transpose2d, [x, filters, ts.TensorDescriptor(5)], (2, 0, 0)
     yield layers.conv2d, [x, filters, None], (1, 1, 1), Tiled(Tiling(32, 32, 16, 64), parts=2)
-    yield blocks.separable, [x, ts.TensorDescriptor(176)], 5, Geometry((3, 3)), blocks.Clamp(0.0)
-    yield blocks.squeeze, [x, ts.TensorDescriptor(204)], 7, 3, blocks.Clamp()
+    packed = [x, ts.TensorDescriptor(64), ts.TensorDescriptor(88)]
+    yield blocks.mix, [*packed, None, None], 5
+    yield blocks.separable, packed, 5, Geometry((3, 3)), blocks.Clamp(0.0)
+    yield blocks.squeeze, packed, 7, 3, blocks.Clamp()
+    yield reductions.reduce, [x], "mean", (1, 2), True
     for variant in Direct(2, 2, (4, 2, 4), True, True), Winograd(Staged(2, 2, 8, 2, 2), 18):
         yield layers.conv2d, [x, filters, None], (1, 1, 1), variant
 

@@ -28,7 +28,7 @@ from tensel.runtime.view import copy
 Homes = Mapping[MemoryBlock, tuple[Memory, int]]
 """The memory of each block, and its first byte there."""
 
-_OPERANDS = "x", "weights", "bias", "mask"
+_OPERANDS = "x", "weights", "bias", "mask", "addend"
 
 
 def whole(place: Location) -> TensorDescriptor:

@@ -1,5 +1,6 @@
 """One open OpenCL device."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import pyopencl as cl
@@ -9,10 +10,11 @@ from tensel.emit import Manifest
 from tensel.model import Allocation, DeviceInfo
 from tensel.plugins import Bytes, Command, Driver, Signal, Wrapped
 from tensel_opencl import capabilities, discovery, memory, wrapping
+from tensel_opencl.batch import Batch
 from tensel_opencl.errors import translated
 from tensel_opencl.memory import ClResource
 from tensel_opencl.printer import OpenClPrinter
-from tensel_opencl.program import OpenClProgram
+from tensel_opencl.program import BoundKernel, OpenClProgram
 from tensel_opencl.stream import Stream
 
 
@@ -99,6 +101,12 @@ class OpenClDriver(Driver[ClResource]):
     def compile(self, source: str, manifest: Manifest, binary: bytes | None) -> OpenClProgram:
         with translated():
             return OpenClProgram(self.stream, source, manifest, binary)
+
+    def batch(self, commands: Sequence[Command]) -> Command:
+        launches = [each for each in commands if isinstance(each, BoundKernel)]
+        if self.stream.bare and len(launches) == len(commands) > 1:
+            return Batch(self.stream, launches)
+        return super().batch(commands)
 
     def signal(self) -> Signal:
         return self.stream.signal()

@@ -1,8 +1,9 @@
-"""Questions that pyopencl cannot put to a driver, asked through the loader that it uses."""
+"""Calls that pyopencl lacks, or makes slowly, through the loader that it uses."""
 
 import ctypes
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import pyopencl as cl
@@ -24,6 +25,18 @@ def _ask(function: str, handle: int, parameter: int, answer: Any) -> Any:
     getter = getattr(library(), function)
     getter(ctypes.c_void_p(handle), parameter, size, ctypes.byref(answer), None)
     return answer
+
+
+def new_kernel(program: int, name: str, arguments: Mapping[int, bytes]) -> ctypes.c_void_p:
+    """A kernel object, with the bytes of its arguments by slot; null if the driver refuses."""
+    create = library().clCreateKernel
+    create.restype = ctypes.c_void_p
+    kernel = ctypes.c_void_p(create(ctypes.c_void_p(program), name.encode(), None))
+    for slot, value in arguments.items():
+        if kernel and library().clSetKernelArg(kernel, slot, ctypes.c_size_t(len(value)), value):
+            library().clReleaseKernel(kernel)
+            kernel.value = None
+    return kernel
 
 
 def intel_subgroup_sizes(device: cl.Device) -> tuple[int, ...]:

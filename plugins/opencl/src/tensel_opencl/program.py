@@ -1,16 +1,19 @@
 """Building OpenCL programs, and launching them."""
 
 import contextlib
+import ctypes
 import sqlite3
 from collections.abc import Sequence
 from typing import Any, cast
 
+import attrs
 import pyopencl as cl
 
 from tensel import ArgumentError, CompileError
 from tensel.emit import Binding, Manifest
 from tensel.model import Access, ResourceKind
 from tensel.plugins import Command, Program, Triple
+from tensel_opencl import loader
 from tensel_opencl.capabilities import is_pocl
 from tensel_opencl.errors import translate, translated
 from tensel_opencl.memory import ClResource
@@ -23,7 +26,7 @@ _READ_WRITE = Access.READ_WRITE
 class OpenClProgram(Program[ClResource]):
     """One kernel object, which keeps the arguments of whichever command ran last.
 
-    A kernel object for each command would cost 300 microseconds a `bind`, and setting all the
+    One of pyopencl's for each command would cost 300 microseconds a `bind`, and setting all the
     arguments again costs about one.
     """
 
@@ -35,7 +38,7 @@ class OpenClProgram(Program[ClResource]):
         self._program = _build(stream.queue.context, self._device, source, binary)
         self._kernel: Any = _kernel(self._program, manifest.entry_point)
         self._bindings = [(each, each.kind is ResourceKind.BUFFER) for each in manifest.bindings]
-        self._uniform_slot = manifest.uniform_slot
+        self._uniform_slot, self._entry_point = manifest.uniform_slot, manifest.entry_point
         self._set_by: object = None
         if not manifest.cooperative:
             limit = cl.kernel_work_group_info.WORK_GROUP_SIZE
@@ -59,23 +62,21 @@ class OpenClProgram(Program[ClResource]):
     def bind(
         self, resources: Sequence[ClResource], uniforms: bytes, groups: Triple, group: Triple
     ) -> Command:
-        stream, kernel, threads = self._stream, self._kernel, _threads(groups, group)
-        # Not the command itself, which would keep its resources alive for as long as the program.
-        token = object()
+        return BoundKernel(self, resources, uniforms, _threads(groups, group), group)
 
-        def launch() -> None:
-            try:
-                if self._set_by is not token:
-                    self._set_arguments(resources, uniforms)
-                    self._set_by = token
-                if stream.bare:
-                    _enqueue(stream.queue, kernel, threads, group)
-                else:
-                    stream.submit(resources, _enqueue, kernel, threads, group)
-            except cl.Error as error:
-                raise translate(error) from error
-
-        return launch
+    def launch(self, bound: "BoundKernel") -> None:
+        """Queue a launch of this program."""
+        stream = self._stream
+        try:
+            if self._set_by is not bound.token:
+                self._set_arguments(bound.resources, bound.uniforms)
+                self._set_by = bound.token
+            if stream.bare:
+                _enqueue(stream.queue, self._kernel, bound.threads, bound.group)
+            else:
+                stream.submit(bound.resources, _enqueue, self._kernel, bound.threads, bound.group)
+        except cl.Error as error:
+            raise translate(error) from error
 
     def _set_arguments(self, resources: Sequence[ClResource], uniforms: bytes) -> None:
         self._set_by = None
@@ -87,6 +88,15 @@ class OpenClProgram(Program[ClResource]):
         # What pyopencl's own invokers call. `set_arg` gets there through failed casts, in 20 µs.
         kernel._set_arg_buf(self._uniform_slot, uniforms)
 
+    def new_kernel(self, bound: "BoundKernel") -> ctypes.c_void_p:
+        """A kernel object with a launch's arguments, for the caller to release; or else null."""
+        values = {self._uniform_slot: bound.uniforms}
+        for (binding, as_buffer), memory in zip(self._bindings, bound.resources, strict=True):
+            _require_access(binding, memory)
+            handle = (memory.buffer if as_buffer else memory.image).int_ptr
+            values[binding.slot] = bytes(ctypes.c_void_p(handle))
+        return loader.new_kernel(self._program.int_ptr, self._entry_point, values)
+
     def binary(self) -> bytes | None:
         # PoCL keeps a cache of its own, and compiles the kernel once more to make a binary.
         if is_pocl(self._device):
@@ -95,6 +105,25 @@ class OpenClProgram(Program[ClResource]):
             devices = self._program.get_info(cl.program_info.DEVICES)
             binaries = self._program.get_info(cl.program_info.BINARIES)
         return bytes(binaries[devices.index(self._device)])
+
+
+@attrs.frozen(eq=False)
+class BoundKernel:
+    """A launch.
+
+    Attributes:
+        token: What its program knows it by, which unlike itself keeps no resource alive.
+    """
+
+    program: OpenClProgram
+    resources: Sequence[ClResource]
+    uniforms: bytes
+    threads: Triple
+    group: Triple
+    token: object = attrs.Factory(object)
+
+    def __call__(self) -> None:
+        self.program.launch(self)
 
 
 def _threads(groups: Triple, group: Triple) -> Triple:

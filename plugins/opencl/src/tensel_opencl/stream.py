@@ -50,11 +50,12 @@ class Stream:
 
     Attributes:
         bare: Whether a command may go straight to `queue`, because `submit` would add nothing.
+        timed_bare: Whether it would add nothing but the event for a timer.
     """
 
     def __init__(self, queue: cl.CommandQueue, adopted: bool) -> None:
         self.queue = queue
-        self.bare = not adopted
+        self.bare, self.timed_bare = not adopted, False
         self._adopted = adopted
         self._out_of_order = bool(queue.properties & _PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE)
         self._timed: list[cl.Event] | None = None
@@ -109,12 +110,13 @@ class Stream:
         usual, bare = self.queue, self.bare
         earlier = self.signal().native
         self.queue, self.bare, self._timed = self._timing_queue, False, []
+        self.timed_bare = bare
         try:
             self._follow([earlier])
             yield self._timed
         finally:
             timed = self._timed[-1:]
-            self.queue, self.bare, self._timed = usual, bare, None
+            self.queue, self.bare, self._timed, self.timed_bare = usual, bare, None, False
             self._follow(timed)
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from tensel import DeviceError
 from tensel.model import DeviceInfo, Family, Quirk, Storage, TexelFormat, preset
 from tensel_webgpu import native
 from tensel_webgpu.formats import FORMAT_NAMES
-from tensel_webgpu.printer import FLOAT_ATOMICS, WGPU_SUBGROUPS
+from tensel_webgpu.printer import FLOAT_ATOMICS, NEAREST_HALVES, WGPU_SUBGROUPS
 
 _MORE_FORMATS = "texture-adapter-specific-format-features"
 _PRINTED_FEATURES = frozenset({FLOAT_ATOMICS, WGPU_SUBGROUPS})
@@ -94,6 +94,7 @@ def _describe(identity: Any, source: Any, index: int) -> DeviceInfo:
     all_writable = _MORE_FORMATS in features
     # Our buffers are whole 16-byte elements.
     allocation_bytes = limits["max-buffer-size"] // 16 * 16
+    rounds = (identity["vendor_id"], identity["backend_type"]) == (_NVIDIA, "Vulkan")
     quirks = {
         Quirk.REORDERS_SUMS: True,
         Quirk.MISFOLDS_INTEGERS: identity["vendor_id"] == _NVIDIA,
@@ -112,7 +113,7 @@ def _describe(identity: Any, source: Any, index: int) -> DeviceInfo:
         writable_formats=frozenset(FORMAT_NAMES) if all_writable else _DEFAULTS.writable_formats,
         half_arithmetic="shader-f16" in features,
         subgroup_sizes=_subgroup_sizes(identity) if WGPU_SUBGROUPS in features else (),
-        features=_PRINTED_FEATURES & features,
+        features=_PRINTED_FEATURES & features | frozenset([NEAREST_HALVES] * rounds),
         max_allocation_bytes=allocation_bytes,
         max_binding_bytes=min(
             limits["max-storage-buffer-binding-size"] // 16 * 16, allocation_bytes

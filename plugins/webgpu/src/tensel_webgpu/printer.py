@@ -36,6 +36,9 @@ FLOAT_ATOMICS = "shader-float32-atomic"
 WGPU_SUBGROUPS = "subgroup"
 """wgpu's own feature, which unlike the specification's "subgroups" takes no directive."""
 
+NEAREST_HALVES = "nearest-halves"
+"""Ours, for a driver that rounds a stored half to nearest even. WGSL leaves that open."""
+
 # Core has checked who reaches them, and knows of more values that a subgroup shares.
 ENABLE_SUBGROUPS = "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n"
 
@@ -112,7 +115,11 @@ class WgslPrinter(Printer):
 
     @classmethod
     def traits(cls, info: DeviceInfo) -> ir.Traits:
-        traits = attrs.evolve(super().traits(info), float_atomics=FLOAT_ATOMICS in info.features)
+        traits = attrs.evolve(
+            super().traits(info),
+            float_atomics=FLOAT_ATOMICS in info.features,
+            rounds_half_buffers=NEAREST_HALVES in info.features,
+        )
         if not traits.half_arithmetic:
             return traits
         return attrs.evolve(traits, buffer_dtypes=traits.buffer_dtypes | {DType.FLOAT16})

@@ -356,13 +356,20 @@ class Library(Graphics):
 
     def GraphAddKernelNode(self, out, graph, before, count, description):
         nodes = self.machine.get(graph, m.Graph).nodes
-        after = list((ctypes.c_uint64 * count).from_address(before)) if count else []
-        require(after == list(nodes)[-1:], "NOT_SUPPORTED")
+        require(not count, "NOT_SUPPORTED")
         nodes[handle := (graph << 20) + len(nodes)] = self._node(description)
         give(out, handle)
 
+    def GraphAddDependencies(self, graph, earlier, later, edge, count):
+        data = cu.CUgraphEdgeData(_ptr=edge)
+        require(count == 1 and data.from_port == data.type and not data.to_port)
+        ends = (ctypes.c_uint64.from_address(each).value for each in (earlier, later))
+        self.machine.get(graph, m.Graph).edges.append(tuple(ends))
+
     def GraphInstantiateWithFlags(self, out, graph, flags):
-        give(out, self.machine.new(m.Graph(dict(self.machine.get(graph, m.Graph).nodes))))
+        made = self.machine.get(graph, m.Graph)
+        require(made.edges == list(itertools.pairwise(made.nodes)), "NOT_SUPPORTED")
+        give(out, self.machine.new(m.Graph(dict(made.nodes))))
 
     def GraphExecKernelNodeSetParams(self, graph, node, description):
         require(node in self.machine.get(node >> 20, m.Graph).nodes)

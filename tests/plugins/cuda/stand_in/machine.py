@@ -60,10 +60,11 @@ class Step:
 
 @attrs.define(eq=False)
 class Graph:
-    """Work by node, and the destructors of its user objects."""
+    """Work by node, the destructors of its user objects, and its (earlier, later) nodes."""
 
     nodes: dict = attrs.Factory(dict)
     tokens: list = attrs.Factory(list)
+    edges: list = attrs.Factory(list)
 
     def work(self):
         works = list(self.nodes.values())

@@ -20,7 +20,7 @@ PlanFunction = Callable[..., Value]
 WEIGHTED = frozenset({"conv2d", "depthwise", "conv_transpose2d", "linear"})
 """The ops whose operands are `x`, weights, and perhaps a bias."""
 
-OPERANDS = dict.fromkeys([*WEIGHTED, "layer_norm"], 3) | {"attention": 4}
+OPERANDS = dict.fromkeys([*WEIGHTED, "layer_norm"], 3) | {"attention": 4, "mix": 5}
 """How many there are, for the ops whose last may be left out."""
 
 
@@ -36,7 +36,7 @@ def for_any_sizes(op: PlanFunction) -> PlanFunction:
     return lambda p, *arguments: op(attrs.evolve(p, general=True), *arguments)
 
 
-def call_of(node: OpNode, precision: str) -> tuple[PlanFunction, tuple[Any, ...]]:
+def call_of(node: OpNode, precision: object) -> tuple[PlanFunction, tuple[Any, ...]]:
     """For an op's `precision=`."""
     o = node.options
     match node.op:
@@ -49,6 +49,8 @@ def call_of(node: OpNode, precision: str) -> tuple[PlanFunction, tuple[Any, ...]
             padding = tuple((before, max(after, 0)) for before, after in o["cuts"])
             extra = tuple(max(-after, 0) for _, after in o["cuts"])
             return transposed.conv_transpose2d, ((o["stride"], padding, extra), precision)
+        case "mix":
+            return blocks.mix, (node.shape[3],)
         case "separable":
             return blocks.separable, (node.shape[3], o["geometry"], o["clamp"])
         case "squeeze":

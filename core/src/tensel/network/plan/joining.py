@@ -1,7 +1,5 @@
 """Rules that make one node of a run of small layers, where a launch costs more than they do."""
 
-import math
-
 import attrs
 import numpy as np
 
@@ -11,8 +9,12 @@ from tensel.network.graph import OpNode
 from tensel.network.plan.rewriting import RuleContext
 from tensel.ops.plan.conv import blocks
 from tensel.ops.plan.conv.geometry import Geometry
+from tensel.ops.plan.conv.mixes import Layer
 
 _ZERO = np.zeros((), np.float32)
+
+_MOST_SQUEEZED = 1 << 15
+"""The weights of a layer in a gate, which one group reads."""
 
 
 def _weights(layer: OpNode) -> list[Array]:
@@ -43,23 +45,21 @@ def _before_clamp(node: OpNode, context: RuleContext) -> tuple[OpNode, blocks.Cl
 
 def _joined(
     op: str,
-    first: OpNode,
-    last: OpNode,
-    known: list[Array],
+    run: list[OpNode],
+    operands: list[OpNode],
+    matrices: list[Array],
+    rows: list[Array],
     context: RuleContext,
     **options: object,
 ) -> OpNode | None:
-    def packed(weights: Array, bias: Array, *dense: Array) -> Array:
-        if op == "squeeze":
-            return np.concat([blocks.dense_weights(weights, bias), blocks.dense_weights(*dense)])
-        filters = blocks.in_slices(np.vstack([weights.reshape(-1, len(bias)), bias]))
-        return np.concat([filters, blocks.dense_weights(*dense)])
-
-    if not (net := context.net).budget.affords(sum(each.size for each in known)):
+    """A node for a run of them. Its weights and its bias, packed, follow the first operand."""
+    if not (net := context.net).budget.affords(sum(each.size for each in matrices + rows)):
         return None
-    operands = first.operands[0], net.constant(net.derivations.of(op, packed, *known))
-    layer = f"{first.layer} + {last.layer}"
-    return attrs.evolve(last, op=op, operands=operands, options=options, layer=layer)
+    weights = net.constant(net.derivations.of("dense", blocks.dense_weights, *matrices))
+    bias = net.constant(net.derivations.of("in slices", blocks.in_slices, *rows))
+    given = operands[0], weights, bias, *operands[1:]
+    layer = " + ".join(each.layer for each in run)
+    return attrs.evolve(run[-1], op=op, operands=given, options=options, layer=layer)
 
 
 def separable(node: OpNode, context: RuleContext) -> OpNode | None:
@@ -69,13 +69,16 @@ def separable(node: OpNode, context: RuleContext) -> OpNode | None:
     first, clamp = _before_clamp(node.operands[0], context)
     if first.op != "depthwise" or first not in context.private or not (known := _weights(first)):
         return None
-    (height, width, channels), options = known[0].shape, first.options
-    suits = blocks.suits(context.info, math.prod(node.shape[:3]), [dense[0].shape], height * width)
-    if not (suits and channels == first.operands[0].shape[3]):
+    (height, width, channels), options, x = known[0].shape, first.options, first.operands[0]
+    suits = Layer.of(first.shape, node.shape, height * width).suits(context.info)
+    if not (suits and channels == x.shape[3]):
         return None
     src, taps = (TensorDescriptor(each.shape) for each in first.operands[:2])
     geometry = Geometry.of(src, taps, options["stride"], options["padding"], options["dilation"])
-    return _joined("separable", first, node, known + dense, context, geometry=geometry, clamp=clamp)
+    rows = [dense[1], known[1], known[0].reshape(-1, channels)]
+    return _joined(
+        "separable", [first, node], [x], dense[:1], rows, context, geometry=geometry, clamp=clamp
+    )
 
 
 def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
@@ -86,8 +89,34 @@ def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
     if not (first := _pointwise(hidden)) or (mean := hidden.operands[0]).op != "reduce":
         return None
     pools = (mean.options["name"], set(mean.options["axes"])) == ("mean", {1, 2})
-    suits = blocks.suits(context.info, node.shape[0], [first[0].shape, second[0].shape])
+    matrices, rows = map(list, zip(first, second, strict=True))
+    suits = blocks.can_squeeze(context.info, [each.shape[3] for each in (mean, hidden, node)])
+    suits &= max(each.size for each in matrices) <= _MOST_SQUEEZED
     if not (pools and suits and {hidden, mean} <= context.private):
         return None
     options = {"hidden": hidden.shape[3], "clamp": clamp}
-    return _joined("squeeze", mean, node, first + second, context, **options)
+    return _joined("squeeze", [mean, node], [*mean.operands], matrices, rows, context, **options)
+
+
+def _gated(node: OpNode, context: RuleContext) -> list[OpNode]:
+    """An image, what scales each of its channels, and perhaps an image that is added to that."""
+    if node.kind not in ("add", "mul") or node not in context.private:
+        return []
+    by_channel = node.shape[0], 1, 1, node.shape[3]
+    for a, b in node.operands, node.operands[::-1]:
+        if node.kind == "mul" and (a.shape, b.shape) == (node.shape, by_channel):
+            return [a, b]
+        adds = (node.kind, a.kind) == ("add", "mul") and a.shape == b.shape
+        if adds and (product := _gated(a, context)):
+            return [*product, b]
+    return []
+
+
+def mix(node: OpNode, context: RuleContext) -> OpNode | None:
+    """A 1x1 convolution, with any gate before it."""
+    x = node.operands[0]
+    if not (dense := _pointwise(node)) or not Layer.of(x.shape, node.shape).suits(context.info):
+        return None
+    gated = _gated(x, context) if context.info.max_buffers >= 6 else []
+    run = [x, node] if gated else [node]
+    return _joined("mix", run, gated or [x], dense[:1], dense[1:], context)

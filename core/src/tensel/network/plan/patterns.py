@@ -155,12 +155,20 @@ def _unscaled(x: OpNode, context: RuleContext) -> tuple[float, OpNode]:
     return number, _through(factors[0], views)
 
 
+def _as_condition(mask: OpNode) -> _Masking:
+    """Exporters make the same added mask anew for each layer, from one condition."""
+    sides = [each.scalar for each in mask.operands[1:]] if mask.kind == "where" else [None]
+    if None in sides or 0 not in sides:
+        return mask, None, False
+    return mask.operands[0], sides[sides[0] == 0], sides[0] == 0
+
+
 def _unmasked(x: OpNode, context: RuleContext) -> tuple[OpNode, _Masking] | None:
     """The scores under a mask, and that mask."""
     if x.kind == "add":
         for scores, mask in x.operands, x.operands[::-1]:
             if scores.shape == x.shape and _are_scores(scores, context):
-                return scores, (mask, None, False)
+                return scores, _as_condition(mask)
     for at in (1, 2) if x.kind == "where" else ():
         scores, fill = x.operands[at], x.operands[3 - at].scalar
         if scores.shape == x.shape and (fill or 0) <= _ABSORBING and _are_scores(scores, context):

@@ -19,3 +19,6 @@ SIMPLIFYING: Rules = {
 }
 
 JOINING: Rules = {"conv2d": (joining.separable, joining.squeeze)}
+
+MIXING: Rules = {"conv2d": (joining.mix,)}
+"""For the layers that are still alone, unless matrix units will take them."""

@@ -20,10 +20,13 @@ from tensel.network.plan.fusion import Fused, fuse
 from tensel.network.plan.places import Location, MemoryBlock, merged
 from tensel.network.plan.rewriting import rewritten
 from tensel.network.plan.schedule import CustomTask, Schedule, Task
+from tensel.ops.plan.tiling import HALVED
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _MOST_PIECES = 1024
 """The launches for work on more axes than one takes."""
+
+_MULTIPLYING = WEIGHTED | {"matmul", "mix", "separable", "squeeze"}
 
 _HOLDING = "concat", "widened"
 """The ops whose operands lie within them. What follows the operand of the second is undefined."""
@@ -45,6 +48,8 @@ def schedule(
     results = rewritten(results, rules.SIMPLIFYING, net, info)
     if info.kind == "gpu" and not varying:
         results = rewritten(results, rules.JOINING, net, info)
+        if precision == "f32" or not info.matrix_threads:
+            results = rewritten(results, rules.MIXING, net, info)
     ends = [Location.new(node.shape, dtype) for node, dtype in outputs]
     given = {node: Location.new(node.shape, dtype) for node, dtype in inputs.items()}
     states = {node: Location.new(node.shape, node.dtype) for node in net.updates}
@@ -74,6 +79,7 @@ class _Scheduler:
         self.constants: dict[MemoryBlock, Array] = {}
         self._nodes, self._places, self._halves = nodes, given, precision == "f16"
         self._net, self._varying = net, varying
+        self._given = {place.block for place in given.values()}
         self._products = "tf32" if precision == "tf32" else "f32"
         operands = ((fused or node).operands for node, fused in self._nodes.items())
         self._uses = Counter(itertools.chain(results, *operands))
@@ -156,15 +162,21 @@ class _Scheduler:
         return copied
 
     def _plain(self, node: OpNode, out: Location) -> Task:
-        factors = 3 if node.op == "attention" else 2 * (node.op in (*WEIGHTED, "matmul"))
+        factors = 3 if node.op == "attention" else 2 * (node.op in _MULTIPLYING)
         operands: list[Location | None] = [
             self._place(each, factor=at < factors) for at, each in enumerate(node.operands)
         ]
         operands += [None] * (OPERANDS.get(node.op, 0) - len(operands))
-        op, parameters = call_of(node, self._products)
+        op, parameters = call_of(node, HALVED if self._rounds_input(operands) else self._products)
         return Task(
             node.layer, for_any_sizes(op) if self._varying else op, operands, parameters, out
         )
+
+    def _rounds_input(self, operands: Sequence[Location | None]) -> bool:
+        """Whether they are an input of the model, which may be float32, and weights in halves."""
+        x, weights, *_ = *operands, None
+        halves = weights is not None and weights.block.dtype is DType.FLOAT16
+        return self._halves and halves and x is not None and x.block in self._given
 
     def _fused(self, node: OpNode, fused: Fused, out: Location) -> Task:
         repeated = {

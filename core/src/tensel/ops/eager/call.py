@@ -25,7 +25,7 @@ Output: TypeAlias = Tensor | Array | None
 Result: TypeAlias = Tensor | Array
 
 _KEPT_ROUTINES = 1024
-_OPTIONAL = frozenset("bias weight mask min max if_true if_false".split())
+_OPTIONAL = frozenset("bias weight mask addend min max if_true if_false".split())
 _OURS = frozenset({Tensor, type(None)})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensel.compile.recipe import as_fragments
 from tensel.errors import ArgumentError
-from tensel.model import DType, Storage, TensorDescriptor
+from tensel.model import DeviceInfo, DType, Storage, TensorDescriptor
 from tensel.model.limits import MAX_SIZE
 from tensel.ops.plan.arguments import AXIS_NAMES, CHANNELS_LAST, axis_of, real
 from tensel.ops.plan.binary import binary, with_number
@@ -14,14 +14,15 @@ from tensel.ops.plan.kernels import is_large, load
 from tensel.ops.plan.planner import Epilogue, Planner, Value
 from tensel.ops.plan.pointwise import copy, renamed, through_dense
 from tensel.ops.plan.reductions import reduce
+from tensel.ops.plan.tiling import most_threads
 from tensel.ops.plan.unary import as_dtype, unary
 
 _GROUP = 128
 _MOST_HELD = 16
 """Slices that a thread can keep in registers."""
 
-_HELD_BYTES = 64
-"""What a thread takes of a contiguous line, as long as its team can grow."""
+_HELD, _SCATTERED = 4, 32
+"""What it takes as long as its team can grow; the largest team for a scattered line."""
 
 _EXP = Epilogue(as_fragments("out_value = exp(in_value);"))
 _RSQRT = Epilogue(as_fragments("out_value = rsqrt(in_value);"))
@@ -36,11 +37,17 @@ def _power_of_two(least: float) -> int:
     return 1 << (math.ceil(least) - 1).bit_length()
 
 
-def _teams_around(usual: int, length: int) -> list[int]:
-    """A larger team reads more of a line at once, and takes more turns to fold it."""
-    most = min(_power_of_two(length), _GROUP)
-    others = usual // 2, 2 * usual, 4 * usual, 8 * usual
-    return [usual, *(team for team in others if length / _MOST_HELD <= team <= most)]
+def _teams(length: int, adjacent: bool, info: DeviceInfo) -> list[tuple[int, int]]:
+    """The threads of a team and of its group, the likeliest first.
+
+    A larger team holds less of a line in each thread, and takes more turns to fold it. If a line
+    is not contiguous, it is a group's teams that must read enough of memory side by side.
+    """
+    most, least = most_threads(info, 4 * _GROUP), _power_of_two(length / _MOST_HELD)
+    usual = min(_power_of_two(length / _HELD), _GROUP if adjacent else max(least, _SCATTERED))
+    teams = [n for n in (usual, usual // 2, 2 * usual) if least <= n <= _GROUP]
+    wide = [(n, max(_GROUP, min(each * n, most))) for each in (8, 16) for n in teams]
+    return list(dict.fromkeys((n, _GROUP) for n in teams) if adjacent else dict.fromkeys(wide))
 
 
 def _by_teams(
@@ -63,17 +70,16 @@ def _by_teams(
         return None
     order = "cwhdb" if dense else "bwhdc"
     adjacent = all(sizes[faster] == 1 for faster in order.partition(letter)[0])
-    share = _HELD_BYTES // (4 * max(x.dtype.itemsize, 2)) if adjacent else _MOST_HELD
-    team = min(_power_of_two(length / share), _GROUP)
+    team, threads = min(_power_of_two(length / (_HELD if adjacent else _MOST_HELD)), _GROUP), _GROUP
     if specialize := large and p.info.kind == "gpu":
         key = f"{name} {src.fingerprint} {ends[1].descriptor.fingerprint} {letter}"
-        team = p.choose(key, _teams_around(team, length))
+        team, threads = p.choose(key, _teams(length, adjacent, p.info))
     kernel = load(
         name,
         bounds="unchecked",
         specialize=specialize,
         axis=AXIS_NAMES[letter],
-        group=_GROUP,
+        group=threads,
         team=team,
         held=ceil_div(length, team) if large else _power_of_two(length / team),
         dense=dense,
@@ -81,7 +87,7 @@ def _by_teams(
         **constants,
     )
     lines = math.prod(sizes.values()) // length
-    grid, group = (lines * team, 1, 1), (_GROUP, 1, 1)
+    grid, group = (lines * team, 1, 1), (threads, 1, 1)
     return p.launch(kernel, ends[0], ends[1], p.then, grid=grid, group=group, lines=lines, **args)
 
 

@@ -10,6 +10,7 @@ from tensel.model.addressing import SIZE_OF
 from tensel.model.limits import MAX_SIZE
 from tensel.ops.plan.arguments import axes_of, resized
 from tensel.ops.plan.descriptors import (
+    ceil_div,
     float_dtype,
     is_contiguous,
     remaining_axes,
@@ -19,11 +20,13 @@ from tensel.ops.plan.descriptors import (
 from tensel.ops.plan.kernels import is_large, load
 from tensel.ops.plan.planner import Epilogue, Planner, Value
 from tensel.ops.plan.pointwise import pour
+from tensel.ops.plan.tiling import most_threads, units
 
 _FOLDED_BITS = 6
 """A thread folds up to 64 slices in one pass. Short sums are also accurate ones."""
 
 _TOGETHER = 8
+_IMAGE_THREADS, _IMAGE_PIXELS = 256, range(16, 4097)
 _EXTREMES = "max", "min"
 
 
@@ -93,6 +96,28 @@ def _fold(
     )
 
 
+def _pools_small_images(
+    p: Planner, src: TensorDescriptor, axes: tuple[int, ...], dst: TensorDescriptor
+) -> bool:
+    """Whether a thread for each result would leave a GPU idle, and a group for each would not."""
+    sizes, on_gpu = src.sizes, p.info.kind == "gpu" and not p.info.max_loop_iterations
+    pools = {src.axes[axis] for axis in axes} == {"h", "w"} and sizes["depth"] == 1
+    pools &= src.dtype.is_float and dst.sizes == sizes | {"height": 1, "width": 1}
+    few = sizes["batch"] * sizes["slices"] <= _IMAGE_THREADS * units(p.info)
+    return on_gpu and pools and few and sizes["height"] * sizes["width"] in _IMAGE_PIXELS
+
+
+def _sum_images(p: Planner, x: Value, dst: Value, count: int) -> Value:
+    sizes, threads = x.descriptor.sizes, most_threads(p.info, _IMAGE_THREADS)
+    rows = min(ceil_div(sizes["height"] * sizes["width"], _TOGETHER), threads // 2)
+    across = min(threads // rows, sizes["slices"])
+    grid = ceil_div(sizes["slices"], across) * threads, 1, sizes["batch"]
+    kernel, group = load("image_sum", bounds="unchecked", group=threads), (threads, 1, 1)
+    return p.launch(
+        kernel, x, dst, p.then, grid=grid, group=group, across=across, count=float(count)
+    )
+
+
 def reduce(p: Planner, x: Value, function: str, axis: Any, keepdims: bool) -> Value:
     """The "sum", "mean", "prod", "max" or "min" along an axis, several, or with None all."""
     source, ndim, dtype = x.descriptor, len(x.shape), result_dtype(function, x.dtype)
@@ -100,6 +125,9 @@ def reduce(p: Planner, x: Value, function: str, axis: Any, keepdims: bool) -> Va
     kept = [axis for axis in range(ndim) if keepdims or axis not in axes]
     shape = tuple(1 if axis in axes else x.shape[axis] for axis in kept)
     dst = p.output(result_like(source, p.info, shape, dtype, remaining_axes(source, kept)))
+    count = math.prod(x.shape[axis] for axis in axes) if function == "mean" else 1
+    if function in ("sum", "mean") and _pools_small_images(p, source, axes, dst.descriptor):
+        return _sum_images(p, x, dst, count)
     seen, letters = _merged(source, axes)
     wide = DType.FLOAT32 if dtype.is_float else dtype
     joining = "integer_" * (not dtype.is_float) + ("product" if function == "prod" else "sum")
@@ -114,7 +142,6 @@ def reduce(p: Planner, x: Value, function: str, axis: Any, keepdims: bool) -> Va
     # Threads follow the order of what they write, which in a large pass must be that of `src`.
     storage = storage if is_large(partial.descriptor) else Storage.DENSE_BUFFER
     folded = TensorDescriptor(shape, wide, axes=seen.axes, storage=storage)
-    count = math.prod(x.shape[axis] for axis in axes) if function == "mean" else 1
     if folded.sizes == dst.descriptor.sizes and _order(folded) == _order(dst.descriptor):
         return _fold(p, folding, partial, dst, count, p.then)
     if is_contiguous(dst.descriptor) and not p.then:

@@ -13,14 +13,24 @@ from tensel.plugins import Triple
 _ASSUMED_UNITS = 128
 """For a GPU whose API does not tell. Too many costs a few splits; too few, idle units."""
 
+HALVED = object()
+"""A `precision` for models: as for halves, even if an operand is still float32."""
+
 
 def units(info: DeviceInfo) -> int:
     """The multiprocessors or cores to plan for."""
     return info.compute_units or _ASSUMED_UNITS
 
 
+def most_threads(info: DeviceInfo, wanted: int) -> int:
+    """In a group of one axis."""
+    return min(wanted, info.max_group_threads, info.max_group_size[0])
+
+
 def precision_for(asked: Any, *dtypes: DType) -> Precision:
     """What a kernel on tiles may do with operands, given an op's `precision=`."""
+    if asked is HALVED:
+        return Precision.F32_F16
     if asked not in (None, "f32", "tf32"):
         raise ArgumentError(f"`precision` is 'f32' or 'tf32', got {asked!r}")
     if all(each is DType.FLOAT16 for each in dtypes):
@@ -49,7 +59,7 @@ class Tiling:
     stages: int = 1
 
     @property
-    def constants(self) -> dict[str, int]:
+    def constants(self) -> dict[str, Any]:
         """For `load`."""
         return {name: getattr(self, name) for name in ("rows", "columns", "depth", "stages")}
 

@@ -6,7 +6,7 @@ from tensel import DeviceError
 from tensel.model import DeviceInfo
 from tensel_cuda.device import nvrtc
 from tensel_cuda.device.api import call, cu
-from tensel_cuda.source.preset import of_capability
+from tensel_cuda.source.preset import EARLY_LAUNCH, HOPPER, of_capability
 
 
 def _attribute(index: int, name: str) -> int:
@@ -49,6 +49,7 @@ def describe_devices(unusable: dict[str, str]) -> list[DeviceInfo]:
                 index=index,
                 driver=f"CUDA {driver // 1000}.{driver % 1000 // 10}, "
                 f"NVRTC {compiler[0]}.{compiler[1]} for {target}",
+                features=frozenset([EARLY_LAUNCH] * (capability(index) >= HOPPER)),
                 memory_bytes=memory,
                 compute_units=_attribute(index, "MULTIPROCESSOR_COUNT"),
                 max_allocation_bytes=memory,

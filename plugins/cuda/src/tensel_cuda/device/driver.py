@@ -18,6 +18,7 @@ from tensel_cuda.device.graph import CudaGraph
 from tensel_cuda.device.memory import Block
 from tensel_cuda.device.program import BoundKernel, CudaProgram
 from tensel_cuda.device.streams import Event, Streams
+from tensel_cuda.source.preset import EARLY_LAUNCH
 from tensel_cuda.source.printer import CudaPrinter
 
 _UNORDERED = -1
@@ -122,9 +123,9 @@ class CudaDriver(Driver[CudaResource]):
         for are_launches, run in itertools.groupby(
             commands, lambda each: type(each) is BoundKernel
         ):
-            group = list(run)
-            joined = are_launches and len(group) > 1
-            steps += [CudaGraph(self.streams, cast(list[BoundKernel], group))] if joined else group
+            group: list[Any] = list(run)
+            joined, early = are_launches and len(group) > 1, EARLY_LAUNCH in self.info.features
+            steps += [CudaGraph(self.streams, group, early)] if joined else group
         return steps[0] if len(steps) == 1 else super().batch(steps)
 
     def amend(self, command: Command, uniforms: bytes) -> bool:

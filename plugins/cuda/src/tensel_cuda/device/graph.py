@@ -4,16 +4,34 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from tensel.model import ResourceKind
 from tensel_cuda.arrays.resource import CudaResource
 from tensel_cuda.device.api import call, cu
 from tensel_cuda.device.program import BoundKernel
 from tensel_cuda.device.streams import Streams
 
 
-class CudaGraph:
-    """A chain of kernel nodes. It is built node by node, since a capture limits other threads."""
+def _has_only_buffers(dispatch: BoundKernel) -> bool:
+    """Nothing promises that the wait also makes textures and surfaces current."""
+    return all(each.kind is ResourceKind.BUFFER for each in dispatch.program.manifest.bindings)
 
-    def __init__(self, streams: Streams, dispatches: Sequence[BoundKernel]) -> None:
+
+def _edge(early: bool) -> Any:
+    edge = cu.CUgraphEdgeData()
+    if early:
+        edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+        edge.type = cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+    return edge
+
+
+class CudaGraph:
+    """A chain of kernel nodes. It is built node by node, since a capture limits other threads.
+
+    Args:
+        early: Whether every kernel begins by waiting for the one before it.
+    """
+
+    def __init__(self, streams: Streams, dispatches: Sequence[BoundKernel], early: bool) -> None:
         self._streams, self._dispatches = streams, dispatches
         self._resources = list({each: None for d in dispatches for each in d.resources})
         self._shared: list[CudaResource] = []
@@ -22,8 +40,10 @@ class CudaGraph:
         with streams.context.current():
             destructors.append((cu.cuGraphDestroy, graph := call(cu.cuGraphCreate, 0)))
             for dispatch in dispatches:
-                before = nodes[-1:]
-                node = call(cu.cuGraphAddKernelNode, graph, before, len(before), dispatch.as_node())
+                node = call(cu.cuGraphAddKernelNode, graph, [], 0, dispatch.as_node())
+                if nodes:
+                    edge = _edge(early and _has_only_buffers(dispatch))
+                    call(cu.cuGraphAddDependencies, graph, nodes[-1:], [node], [edge], 1)
                 nodes.append(node)
             self.executable = call(cu.cuGraphInstantiate, graph, 0)
             destructors.append((cu.cuGraphExecDestroy, self.executable))

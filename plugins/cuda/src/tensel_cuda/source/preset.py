@@ -7,6 +7,9 @@ from tensel.model import DeviceInfo, Quirk, texel_formats
 AMPERE, HOPPER = 80, 90
 """Compute capabilities: the first with the tensor cores that we use, and the one with `wgmma`."""
 
+EARLY_LAUNCH = "programmatic-dependent-launch"
+"""From Hopper on, a kernel may start before the one before it ends, if it then waits for that."""
+
 _FORMATS = texel_formats(1, 2, 4)
 
 PRESET = DeviceInfo(

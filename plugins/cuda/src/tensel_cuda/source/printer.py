@@ -10,6 +10,7 @@ from tensel import ir
 from tensel.emit import Ptx
 from tensel.model import Access, DeviceInfo, DType, ResourceKind
 from tensel_cuda.source import halves
+from tensel_cuda.source.preset import EARLY_LAUNCH
 from tensel_cuda.source.vectors import LANES, VectorPrinter, spread
 
 _LIBM = """
@@ -60,6 +61,11 @@ _IN_ASSEMBLY = {
   return x;
 }""",
 }
+
+_AFTER_THE_LAST_KERNEL = (
+    'asm volatile("griddepcontrol.wait;" ::: "memory");',
+    'asm volatile("griddepcontrol.launch_dependents;" ::: "memory");',
+)
 
 MOST_STATIC_BYTES = 48 << 10
 """Of shared memory. For more, a kernel declares none of its size, and its launch asks for it."""
@@ -129,13 +135,26 @@ class CudaPrinter(VectorPrinter):
 
     def entry_signature(self) -> str:
         module = self.module
-        parameters = [self._resource(each, not each.aliased) for each in module.resources]
+        # A load through `const __restrict__` may be moved above the wait for the last kernel.
+        early = EARLY_LAUNCH in self.info.features
+        parameters = [
+            self._resource(each, not (each.aliased or (early and each.access is Access.READ)))
+            for each in module.resources
+        ]
         listed = ",\n    ".join([*parameters, f"const Args {self.names[ir.Space.UNIFORM]}"])
         # Without it, register use may leave the kernel with a limit below the group's size.
-        bounds = f"__launch_bounds__({math.prod(module.group)}) " * module.cooperative
+        bounds = f"__launch_bounds__({self.bounds()}) " * self.bounded()
         return f'extern "C" __global__ void {bounds}{self.entry_point}(\n    {listed})'
 
+    def bounds(self):
+        return math.prod(self.module.group)
+
+    def bounded(self):
+        return self.module.cooperative
+
     def entry_prologue(self) -> Iterable[str]:
+        if EARLY_LAUNCH in self.info.features:
+            yield from _AFTER_THE_LAST_KERNEL
         # The strictest come first, so that none needs padding.
         arrays = sorted(self.module.group_arrays, key=lambda v: -max(v.alignment, v.type.nbytes))
         if not self.dynamic_local_bytes:

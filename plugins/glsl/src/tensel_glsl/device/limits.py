@@ -8,7 +8,7 @@ from tensel_glsl.gl import enums as e
 from tensel_glsl.gl.api import query
 from tensel_glsl.gl.context import GlContext
 from tensel_glsl.gl.formats import FORMATS
-from tensel_glsl.source.printer import FLOAT_ATOMICS
+from tensel_glsl.source.printer import FLOAT_ATOMICS, NEAREST_HALVES
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "basic render")
 _FAMILIES = {
@@ -64,7 +64,7 @@ def describe(context: GlContext) -> DeviceInfo:
         # Other drivers may leave part of every subgroup empty.
         widest = subgroups(e.SUBGROUP_SIZE_KHR) if in_compute and complete else 0
         sizes = tuple(1 << power for power in range(2, widest.bit_length()))
-        features = frozenset({FLOAT_ATOMICS}) & context.extensions
+        features = frozenset([FLOAT_ATOMICS, *[NEAREST_HALVES] * nvidia]) & context.extensions
         return DeviceInfo(
             backend="glsl",
             name=name,

@@ -35,6 +35,9 @@ _ATOMICS = {"xchg": "Exchange", "cmpxchg": "CompSwap"}
 
 FLOAT_ATOMICS = "GL_NV_shader_atomic_float"
 
+NEAREST_HALVES = "GL_NV_gpu_shader5"
+"""With NVIDIA's own halves, `packHalf2x16` rounds to nearest even. GLSL leaves that open."""
+
 # Core supplies `mul_hi`: Mesa 22 gets `umulExtended` wrong where it knows the operands.
 _ON_BITS = {
     "popcount": "uint tsl_popcount(uint x) { return uint(bitCount(x)); }",
@@ -96,7 +99,8 @@ class GlslPrinter(Printer):
     @classmethod
     def traits(cls, info: DeviceInfo) -> ir.Traits:
         atomics = cls._is_desktop() and FLOAT_ATOMICS in info.features
-        return attrs.evolve(super().traits(info), float_atomics=atomics)
+        rounds = NEAREST_HALVES in info.features
+        return attrs.evolve(super().traits(info), float_atomics=atomics, rounds_half_buffers=rounds)
 
     def slot_space(self, resource: ir.ResourceVar | None) -> str:
         if resource is None:

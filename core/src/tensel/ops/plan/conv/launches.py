@@ -37,12 +37,18 @@ def launch_with_geometry(
     *,
     specialized: bool,
     varying: Mapping[str, int] | None = None,
+    sized: bool = False,
     **options: Any,
 ) -> Value:
-    """A launch of a kernel that takes a geometry: compiled in with all sizes, or at run time."""
+    """A launch of a kernel that takes a geometry: compiled in with all sizes, or at run time.
+
+    If it is `sized`, the filter's size is compiled in either way.
+    """
     geometry = attrs.asdict(problem.geometry, recurse=False) | dict(varying or {})
     del geometry["overhang"]  # The result's sizes imply it.
     fixed, scalars = (geometry, {}) if specialized else ({}, geometry)
+    if sized and not specialized:
+        fixed["size"] = scalars.pop("size")
     kernel = load(name, specialize=specialized, biased=problem.biased, **options, **fixed)
     args: dict[str, Any] = {"weights": on.weights, "bias": on.bias, **scalars}
     return p.launch(kernel, on.src, on.dst, p.then, grid=grid, group=group, **args)
@@ -207,7 +213,8 @@ class Column:
             on,
             group=self.group,
             specialized=self.specialized,
-            bounds="clamp",
+            sized=self.run == problem.geometry.taps,
+            bounds="clamp" if self.rows * self.columns > 1 else "unchecked",
             tile=(self.columns, self.rows),
             **wide,
             rows=self.rows,

@@ -35,6 +35,11 @@ def source_for(problem: Problem) -> TensorDescriptor:
     )
     plain = src.storage is Storage.BUFFER or (steps[-1:] == [1] and aligned)
     copied = src.in_storage(Storage.BUFFER, _dtype(problem))
+    if not _is_sliced(src):
+        # In the order of `src`, or the copy would read a few bytes of each place in memory.
+        sizes = src.sizes | {"channels": 4 * src.sizes["slices"]}
+        shape = [sizes[AXIS_NAMES[axis]] for axis in "dbhwc"]
+        copied = TensorDescriptor(shape, copied.dtype, axes="dbhwc", storage=src.storage)
     if problem.geometry.taps == 1 or not copied.can_create(problem.info):
         return src
     return src if plain and src.dtype is copied.dtype else copied

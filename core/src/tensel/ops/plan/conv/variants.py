@@ -7,8 +7,6 @@ import itertools
 import math
 from collections.abc import Iterator
 
-import attrs
-
 from tensel.errors import LimitError
 from tensel.model import DeviceInfo, DType, Quirk, Storage
 from tensel.ops.plan import estimates
@@ -60,9 +58,7 @@ def for_convolution(problem: Problem) -> list[Variant]:
     directs = sorted(_directs(problem), key=lambda each: _cost(each, problem))
     if uses_unit(problem.precision, problem.info) and _suits_units(problem):
         return [*tiled.ranked(problem)[: estimates.TRIED], directs[0]]
-    found: list[Variant | None] = [_winograd(problem), staged := _staged(problem)]
-    if staged and staged.stage > 1 and _steps_are_adjacent(problem):
-        found.append(attrs.evolve(staged, by_steps=True))
+    found: list[Variant | None] = [_winograd(problem), _staged(problem)]
     return [*filter(None, found), *directs[:_TRIED_DIRECTS]]
 
 
@@ -87,9 +83,11 @@ def for_any_pixels(problem: Problem) -> Variant:
 def for_depthwise(problem: Problem, *, general: bool = False) -> list[Column]:
     """The variants for `depthwise_conv2d`, the likeliest first; if `general`, for any sizes."""
     geometry = problem.geometry
-    large = problem.pixels * problem.slices * geometry.taps >= _WORTH_A_COMPILE and not general
+    large = problem.pixels * problem.slices >= _FILLING_THREADS * units(problem.info)
     shares_rows = geometry.stride[1] < geometry.size[1] and geometry.dilation[1] == 1
-    if problem.info.kind == "gpu" and large and max(geometry.size) <= LONGEST_RUN:
+    if problem.info.kind == "gpu" and max(geometry.size) <= LONGEST_RUN:
+        if general or not large:
+            return [Column(1, geometry.taps, specialized=False)]
         narrow, wide = [Column(4), Column(8), Column(2)], Column(4, columns=2)
         blocks = [wide, *narrow] if _suits_two_columns(problem) else [*narrow, wide]
         blocks.append(Column(8, columns=2))
@@ -160,7 +158,8 @@ def _in_one_launch(problem: Problem) -> Direct | Staged:
 def _staged(problem: Problem) -> Staged | None:
     """Only where its large tiles are mostly used, and fill the device."""
     stage = next((n for n in (4, 7, 5, 3, 2) if problem.steps % n == 0), 1)
-    variant = Staged(4, 2, 16, 8 if problem.slices > 8 else 4, stage)
+    by_steps = stage > 1 and _steps_are_adjacent(problem)
+    variant = Staged(4, 2, 16, 8 if problem.slices > 8 else 4, stage, by_steps)
     groups = ceil_div(problem.pixels, variant.span) * ceil_div(problem.slices, variant.block)
     fills = groups * problem.result.sizes["depth"] >= 1.25 * units(problem.info)
     return variant if fills and problem.slices > 4 and 2 * problem.pixels > variant.span else None
@@ -168,7 +167,7 @@ def _staged(problem: Problem) -> Staged | None:
 
 def _steps_are_adjacent(problem: Problem) -> bool:
     src = problem.src
-    channels_last = src.storage is Storage.DENSE_BUFFER and src.axes.endswith("c")
+    channels_last = src.storage is Storage.DENSE_BUFFER and src.metrics["channels_stride"] == 1
     return channels_last and problem.geometry.taps == 1
 
 

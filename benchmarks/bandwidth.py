@@ -1,7 +1,8 @@
 """Ops that memory bounds, against a copy of as many bytes, and against PyTorch.
 
 Ours are replays of a recorded call, so that the host's cost, which has a suite of its own, hides no
-kernel. "default" is the storage that `dev.tensor(x)` picks. Outputs are checked on a lattice.
+kernel. "default" is the storage that `dev.tensor(x)` picks. It pads three channels to four,
+and its copy moves that padding too. Outputs are checked on a lattice.
 """
 
 import functools
@@ -75,14 +76,20 @@ def _copy_of(nbytes: int, device: torch.device) -> Contender:
 def _rows(bench: Bench, name: str, op: Any, array: Any, theirs: Any, dtype: str) -> Iterator[Row]:
     x = torch.tensor(array, device=bench.torch_device())
     expected = theirs(x.float() if x.is_floating_point() else x)
-    nbytes = array.nbytes + expected.numel() * np.dtype(dtype).itemsize
+    ends = (array.shape, array.dtype), (tuple(expected.shape), dtype)
+    stored = {
+        label: sum(ts.TensorDescriptor(*end, storage=storage or "buffer").nbytes for end in ends)
+        for label, storage in _STORAGES.items()
+    }
     ours = on_all(bench, f"{name} {dtype}", op, array, expected)
-    peers = {"copy": _copy_of(nbytes, x.device), "PyTorch": on_torch(lambda: theirs(x))}
+    copies = {str(nbytes): _copy_of(nbytes, x.device) for nbytes in set(stored.values())}
+    peers = copies | {"PyTorch": on_torch(lambda: theirs(x))}
     seconds = race(ours | peers, rounds=3, sample_seconds=5e-3)
     for row in ours:
-        yield Row(row, seconds[row], "copy", seconds["copy"], at_least=0.85, nbytes=nbytes)
+        nbytes = stored[row.rpartition(", ")[2]]
+        yield Row(row, seconds[row], "copy", seconds[str(nbytes)], at_least=0.85, nbytes=nbytes)
     best = min(ours, key=seconds.__getitem__)
-    yield Row(best, seconds[best], "PyTorch", seconds["PyTorch"], nbytes=nbytes)
+    yield Row(best, seconds[best], "PyTorch", seconds["PyTorch"])
 
 
 def works(bench: Bench) -> list[Work]:

@@ -92,7 +92,7 @@ def _runs(name: str, path: Path, devices: list[ts.Device]) -> Iterator[Row]:
         tens[backend, _BATCH], _ = _recorded(model, many[0], many[1:])
     # LiteRT's wait is slow, so a sample is long enough to hide it.
     seconds = race(queued | tens | {"LiteRT": peer.contender}, rounds=3, sample_seconds=0.1)
-    trips = race(whole | {"LiteRT": Contender(functools.partial(peer, x))}, rounds=21, calls=1)
+    trips = race(whole | {"LiteRT": Contender(functools.partial(peer, x))}, rounds=7, calls=10)
     for backend in queued:
         ours, label, note = seconds[backend], f"{backend} {name}", f"{counts[backend]} launches"
         against, most = ("LiteRT", seconds["LiteRT"]), _QUEUED.get(backend)

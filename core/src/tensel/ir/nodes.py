@@ -403,6 +403,7 @@ class Module:
         uses_subgroups: Whether its source has subgroup operations.
         subgroup_size: The size that the kernel fixes. By the time of printing, the size that
             the hardware's subgroups must have, if it matters.
+        registers: Those that a thread is worth, if the kernel says so.
         functions: The helpers, each before its callers.
         bodies: For each function, the statements of it that matter.
         uses: For each function, the globals that it or its callees use.
@@ -433,3 +434,4 @@ class Module:
     indexed: frozenset[Var] = frozenset()
     atomic_arrays: frozenset[Var] = frozenset()
     size: int = 0
+    registers: int | None = None

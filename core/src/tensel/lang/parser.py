@@ -13,8 +13,8 @@ from tensel.lang.source import Source
 from tensel.lang.tokens import Token
 
 GROUP_SIZE, SUBGROUP_SIZE = "reqd_work_group_size", "reqd_sub_group_size"
-TILE_STAGES = "tile_stages"
-_ATTRIBUTES = {GROUP_SIZE: 3, SUBGROUP_SIZE: 1, TILE_STAGES: 1}
+TILE_STAGES, REGISTERS = "tile_stages", "registers"
+_ATTRIBUTES = {GROUP_SIZE: 3, SUBGROUP_SIZE: 1, TILE_STAGES: 1, REGISTERS: 1}
 """Each attribute's count of arguments."""
 
 _LABELS = ("case", "default")

@@ -15,6 +15,7 @@ from tensel.model.host import Array
 from tensel.network.custom import Custom, call
 from tensel.network.folding import identity
 from tensel.network.graph import MOST_AXES
+from tensel.network.outputs import Outputs
 from tensel.network.plan.memory import plan_memory
 from tensel.network.plan.places import Location, MemoryBlock
 from tensel.network.plan.schedule import CustomTask, Schedule, Task
@@ -146,18 +147,17 @@ class Execution:
             copy(result, _like(out, result.descriptor))
 
     @functools.cached_property
-    def _own(self) -> tuple[Graph, list[Tensor], list[Tensor]]:
+    def _own(self) -> tuple[Graph, list[Tensor], Outputs]:
         device = self._device
-        inputs, outputs = (
-            [Tensor(device, whole(each)) for each in places]
-            for places in (self._inputs, self._outputs)
-        )
+        inputs = [Tensor(device, whole(each)) for each in self._inputs]
+        read = {place.block for task in self.schedule.tasks for place in task.read}
+        outputs = Outputs(device, [(whole(each), each.block in read) for each in self._outputs])
         with device.record() as graph:
-            self.record(inputs, outputs)
+            self.record(inputs, outputs.tensors)
         return graph, inputs, outputs
 
     def __call__(
-        self, inputs: Sequence[Tensor | Array], use: Callable[[Graph, list[Tensor]], Any]
+        self, inputs: Sequence[Tensor | Array], use: Callable[[Graph, Outputs], Any]
     ) -> Any:
         """Fill its own graph's inputs, and give what `use` makes of that graph and its outputs."""
         with self._lock:

@@ -23,6 +23,7 @@ from tensel.network.design import Design, require_supported
 from tensel.network.execution import Execution, Weights, whole
 from tensel.network.graph import MOST_AXES
 from tensel.network.inputs import Inputs
+from tensel.network.outputs import Outputs
 from tensel.network.plan.schedule import Schedule
 from tensel.network.recorded import RecordedModel
 from tensel.ops.plan.arguments import choice
@@ -209,9 +210,9 @@ class Model:
         return bundle.export(device.engine, script, folder, target, ports, named, info)
 
     def _on_host(self, execution: Execution, given: Inputs) -> list[Array]:
-        def download(graph: Graph, own: list[Tensor]) -> dict[int, Array]:
+        def download(graph: Graph, own: Outputs) -> dict[int, Array]:
             graph()
-            return dict(zip(execution.filled, map(Tensor.numpy, own), strict=True))
+            return dict(zip(execution.filled, own.numpy(), strict=True))
 
         arrays, results = execution([given.values[at] for at in execution.fed], download), []
         pairs = zip(execution.schedule.outputs, self.outputs.values(), strict=True)
@@ -265,7 +266,7 @@ class Model:
         return f"<Model ({inputs}) -> ({outputs}) in {self.precision} on {self.device.info.spec}>"
 
 
-def _into(graph: Graph, own: list[Tensor], results: list[Tensor]) -> None:
+def _into(graph: Graph, own: Outputs, results: list[Tensor]) -> None:
     graph()
-    for source, result in zip(own, results, strict=True):
+    for source, result in zip(own.tensors, results, strict=True):
         copy(source, result)

@@ -6,6 +6,7 @@
 #define __forceinline__ inline
 #define __shared__ static
 #define __launch_bounds__(threads)
+#define __maxnreg__(count)
 
 #define VECTORS(name, T)                                     \
   struct alignas(2 * sizeof(T)) name##2 { T x, y; };         \

@@ -13,7 +13,8 @@ tensel_c = packages.load("c_backend")
 
 CLANG = "clang -std=c++17 -nostdinc -fPIC -march=native -fno-exceptions -w".split()
 ENTRY = re.compile(
-    r"__global__ void (?:__launch_bounds__\((\d+)\) )?(\w+)\((.*?)\) {$", re.M | re.S
+    r"__global__ void (?:__launch_bounds__\((\d+)\) |__maxnreg__\(\d+\) )?(\w+)\((.*?)\) {$",
+    re.M | re.S,
 )
 
 LAUNCH = """

@@ -114,7 +114,6 @@ inline void wgmma(void** o, int count, bool halves, bool in_memory, bool adds, b
   for (int i = 0; i < 16 << halves; i++) job.left[i % 2][i / 2] = left_in_registers(all, count, halves, i % 2, i / 2);
 }
 inline void griddepcontrol_wait(void**) {}
-inline void griddepcontrol_launch_dependents(void**) {}
 inline void wgmma_fence_sync_aligned(void**) {}
 inline void wgmma_commit_group_sync_aligned(void**) { products[thread()].commit(); }
 inline void wgmma_wait_group_sync_aligned(void**, int pending) { products[thread()].wait(pending); }

@@ -14,6 +14,9 @@ _ALIGNMENT = 256
 _SHARED_BYTES = 128 << 20
 """What every device can bind. Only a single block makes a buffer larger."""
 
+_SMALL = 32
+"""A block is small if so many of it would fit in the least memory."""
+
 _GOOD_ENOUGH, _MOST_PLACINGS = 1.25, 10_000
 """The search ends at so many times the least memory, or after placing so many blocks."""
 
@@ -38,10 +41,13 @@ def plan_memory(schedule: Schedule) -> MemoryPlan:
     spans, apart = _lifetimes(schedule)
     sizes = {block: rounded_up(block.nbytes, _ALIGNMENT) for block in spans}
     beside, least = _overlaps(spans, sizes)
+    # In the order of their tasks, small blocks take turns in the buffers that the large ones need.
+    small = [each for each in spans if sizes[each] * _SMALL < least]
+    large = [each for each in spans if sizes[each] * _SMALL >= least]
     rng, plans = random.Random(0), []
     for attempt in range(1 + min(_MOST_PLACINGS // (1 + len(spans)), 4 * len(spans))):
-        order = sorted(spans, key=lambda each: -sizes[each] * (1 + attempt % 4 * rng.random()))
-        plans.append(MemoryPlan(*_place(order, sizes, beside, apart), least))
+        order = sorted(large, key=lambda each: -sizes[each] * (1 + attempt % 4 * rng.random()))
+        plans.append(MemoryPlan(*_place(order + small, sizes, beside, apart), least))
         if sum(plans[-1].buffers) <= _GOOD_ENOUGH * least:
             break
     return min(plans, key=lambda each: sum(each.buffers))

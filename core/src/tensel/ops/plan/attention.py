@@ -18,7 +18,7 @@ from tensel.ops.plan.pointwise import through_dense
 from tensel.ops.plan.tiling import Tiling
 
 _WIDEST = 256
-_WORTH_A_COMPILE = 1 << 24
+_WORTH_A_COMPILE = 1 << 23
 """Scores, from which the sizes are compiled in. Below it, every length shares one program."""
 
 _ON_UNITS = (
@@ -52,7 +52,7 @@ class Heads:
 def _variants(
     queries: int, width: int, columns: int, precision: Precision, info: DeviceInfo
 ) -> list[Heads]:
-    """Those that fit, first the ones that have no more queries than there are."""
+    """Those that fit, first the ones that take no more than so many queries."""
     shapes = _ON_UNITS * tiling.uses_unit(precision, info) + _IN_REGISTERS
     for widest in (_WIDEST, 128, 64, 32, 16):
         sides = (min(rounded_up(size, 16), widest) for size in (width, columns))
@@ -110,9 +110,8 @@ def attention(
     scale = real(width**-0.5 if scale is None else scale, "scale")
     precision = tiling.precision_for(None, q.dtype, k.dtype, v.dtype)
     key = f"attention {math.prod(batch)} {queries} {keys} {width} {columns} {masking} {precision}"
-    chosen = variant or p.choose(
-        key, _variants(1 if p.general else queries, width, columns, precision, p.info)
-    )
+    share = 1 if p.general else min(queries, math.prod(batch) * queries // tiling.units(p.info))
+    chosen = variant or p.choose(key, _variants(share, width, columns, precision, p.info))
     cut = chosen.tiling
     turns = ceil_div(keys, cut.depth) * (rounded_up(width, chosen.width) + cut.depth) // 3
     if turns > (p.info.max_loop_iterations or turns):

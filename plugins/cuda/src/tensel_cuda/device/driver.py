@@ -18,7 +18,6 @@ from tensel_cuda.device.graph import CudaGraph
 from tensel_cuda.device.memory import Block
 from tensel_cuda.device.program import BoundKernel, CudaProgram
 from tensel_cuda.device.streams import Event, Streams
-from tensel_cuda.source.preset import EARLY_LAUNCH
 from tensel_cuda.source.printer import CudaPrinter
 
 _UNORDERED = -1
@@ -124,8 +123,8 @@ class CudaDriver(Driver[CudaResource]):
             commands, lambda each: type(each) is BoundKernel
         ):
             group: list[Any] = list(run)
-            joined, early = are_launches and len(group) > 1, EARLY_LAUNCH in self.info.features
-            steps += [CudaGraph(self.streams, group, early)] if joined else group
+            joined = are_launches and len(group) > 1
+            steps += [CudaGraph(self.streams, group)] if joined else group
         return steps[0] if len(steps) == 1 else super().batch(steps)
 
     def amend(self, command: Command, uniforms: bytes) -> bool:

@@ -4,16 +4,10 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from tensel.model import ResourceKind
 from tensel_cuda.arrays.resource import CudaResource
 from tensel_cuda.device.api import call, cu
 from tensel_cuda.device.program import BoundKernel
 from tensel_cuda.device.streams import Streams
-
-
-def _has_only_buffers(dispatch: BoundKernel) -> bool:
-    """Nothing promises that the wait also makes textures and surfaces current."""
-    return all(each.kind is ResourceKind.BUFFER for each in dispatch.program.manifest.bindings)
 
 
 def _edge(early: bool) -> Any:
@@ -25,13 +19,9 @@ def _edge(early: bool) -> Any:
 
 
 class CudaGraph:
-    """A chain of kernel nodes. It is built node by node, since a capture limits other threads.
+    """A chain of kernel nodes. It is built node by node, since a capture limits other threads."""
 
-    Args:
-        early: Whether every kernel begins by waiting for the one before it.
-    """
-
-    def __init__(self, streams: Streams, dispatches: Sequence[BoundKernel], early: bool) -> None:
+    def __init__(self, streams: Streams, dispatches: Sequence[BoundKernel]) -> None:
         self._streams, self._dispatches = streams, dispatches
         self._resources = list({each: None for d in dispatches for each in d.resources})
         self._shared: list[CudaResource] = []
@@ -42,7 +32,7 @@ class CudaGraph:
             for dispatch in dispatches:
                 node = call(cu.cuGraphAddKernelNode, graph, [], 0, dispatch.as_node())
                 if nodes:
-                    edge = _edge(early and _has_only_buffers(dispatch))
+                    edge = _edge(dispatch.program.waits_itself)
                     call(cu.cuGraphAddDependencies, graph, nodes[-1:], [node], [edge], 1)
                 nodes.append(node)
             self.executable = call(cu.cuGraphInstantiate, graph, 0)

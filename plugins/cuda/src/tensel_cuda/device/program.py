@@ -15,6 +15,7 @@ from tensel_cuda.arrays.resource import CudaResource
 from tensel_cuda.device import nvrtc
 from tensel_cuda.device.api import call, cu
 from tensel_cuda.device.streams import Streams
+from tensel_cuda.source.waiting import WAIT
 
 _launch = cu.cuLaunchKernel
 _MOST_THREADS = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
@@ -69,6 +70,7 @@ class CudaProgram(Program[CudaResource]):
         self, streams: Streams, target: str, source: str, manifest: Manifest, binary: bytes | None
     ) -> None:
         self.streams, self.manifest, module = streams, manifest, None
+        self.waits_itself = WAIT in source
         with streams.context.current():
             with contextlib.suppress(DeviceError):
                 module = binary and call(cu.cuModuleLoadData, binary)

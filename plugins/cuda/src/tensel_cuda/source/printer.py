@@ -1,5 +1,6 @@
 """CUDA C++ that needs no header, for NVRTC and for nvcc."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable
@@ -10,8 +11,8 @@ from tensel import ir
 from tensel.emit import Ptx
 from tensel.model import Access, DeviceInfo, DType, ResourceKind
 from tensel_cuda.source import halves
-from tensel_cuda.source.preset import EARLY_LAUNCH
 from tensel_cuda.source.vectors import LANES, VectorPrinter, spread
+from tensel_cuda.source.waiting import WAIT, waits_itself
 
 _LIBM = """
     floor ceil trunc rint sqrt rsqrt exp exp2 log log2 fmin fmax fma round fmod pow expm1 log1p
@@ -62,10 +63,8 @@ _IN_ASSEMBLY = {
 }""",
 }
 
-_AFTER_THE_LAST_KERNEL = (
-    'asm volatile("griddepcontrol.wait;" ::: "memory");',
-    'asm volatile("griddepcontrol.launch_dependents;" ::: "memory");',
-)
+_REGISTERS, _WARP_GROUP = 1 << 16, 128
+"""Those of a multiprocessor, which its four quarters deal out to whole warps, eight at a time."""
 
 MOST_STATIC_BYTES = 48 << 10
 """Of shared memory. For more, a kernel declares none of its size, and its launch asks for it."""
@@ -135,26 +134,26 @@ class CudaPrinter(VectorPrinter):
 
     def entry_signature(self) -> str:
         module = self.module
-        # A load through `const __restrict__` may be moved above the wait for the last kernel.
-        early = EARLY_LAUNCH in self.info.features
         parameters = [
-            self._resource(each, not (each.aliased or (early and each.access is Access.READ)))
+            self._resource(each, not (each.aliased or (self._waits and each.access is Access.READ)))
             for each in module.resources
         ]
         listed = ",\n    ".join([*parameters, f"const Args {self.names[ir.Space.UNIFORM]}"])
         # Without it, register use may leave the kernel with a limit below the group's size.
-        bounds = f"__launch_bounds__({self.bounds()}) " * self.bounded()
+        threads = math.prod(module.group)
+        bounds = f"__launch_bounds__({threads}) " * module.cooperative
+        if module.registers:
+            room = _REGISTERS // (threads + -threads % _WARP_GROUP) // 8 * 8
+            bounds = f"__maxnreg__({max(min(module.registers, room, 255), 32)}) "
         return f'extern "C" __global__ void {bounds}{self.entry_point}(\n    {listed})'
 
-    def bounds(self):
-        return math.prod(self.module.group)
-
-    def bounded(self):
-        return self.module.cooperative
+    @functools.cached_property
+    def _waits(self) -> bool:
+        return waits_itself(self.module, self.info)
 
     def entry_prologue(self) -> Iterable[str]:
-        if EARLY_LAUNCH in self.info.features:
-            yield from _AFTER_THE_LAST_KERNEL
+        if self._waits:
+            yield WAIT
         # The strictest come first, so that none needs padding.
         arrays = sorted(self.module.group_arrays, key=lambda v: -max(v.alignment, v.type.nbytes))
         if not self.dynamic_local_bytes:

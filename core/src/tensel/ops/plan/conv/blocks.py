@@ -80,7 +80,7 @@ def _mix(
 ) -> Value:
     layer = mixes.Layer.of(x.shape, dst.shape, taps)
     cut = p.choose(f"mix {layer} {x.dtype}", mixes.likeliest(layer, p.info))
-    kernel = load(name, bounds="unchecked", group=cut.threads, pixels=cut.pixels, **constants)
+    kernel = load(name, bounds="unchecked", group=cut.threads, **constants)
     across, down, deep = cut.groups(layer)
     args |= {"across": cut.across, "parts": cut.parts, "tiles": cut.tiles}
     grid, group = (across * cut.threads, down, deep), (cut.threads, 1, 1)

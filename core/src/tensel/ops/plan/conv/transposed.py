@@ -77,7 +77,7 @@ def conv_transpose2d(
         for at, length in enumerate((width, height))
     )
     geometry = Geometry(taps, padding=margin, overhang=(right, bottom))
-    phases = stride[0] * stride[1] * rounded_up(channels, 4)
+    phases = stride[0] * stride[1] * (rounded_up(channels, 4) if channels > 1 else 1)
 
     def by_phase(p: Planner, weights: Value) -> Value:
         dtype = DType.FLOAT16 if weights.dtype is DType.FLOAT16 else DType.FLOAT32

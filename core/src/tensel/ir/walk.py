@@ -58,7 +58,8 @@ def operands(node: n.Expr | n.Stmt) -> Sequence[n.Expr]:
     for field in _OPERAND_FIELDS[type(node)]:
         value = getattr(node, field)
         if type(value) is tuple:
-            found += [part for part in value if isinstance(part, n.Expr)]
+            mixed = type(node) is n.Verbatim
+            found += [part for part in value if isinstance(part, n.Expr)] if mixed else value
         elif value is not None:
             found.append(value)
     return found

@@ -10,6 +10,8 @@ from tensel.passes.loops import with_steps_in_body
 from tensel.passes.rewriter import Rewriter
 from tensel.passes.veil import Veil
 
+_MISFOLDED = ir.LoadTexel, ir.Intrinsic, ir.Binary
+
 
 class KeptApart(Rewriter):
     """Reshapes four patterns that go wrong on driver 580, the first three by hiding a value.
@@ -33,7 +35,9 @@ class KeptApart(Rewriter):
 
     def expr(self, node: ir.Expr) -> ir.Expr:
         """An expression without those patterns."""
-        match node := super().expr(node):
+        if type(node := super().expr(node)) not in _MISFOLDED:
+            return node
+        match node:
             case ir.LoadTexel():
                 return attrs.evolve(node, position=self._veil(node.position))
             case ir.Intrinsic(name="min" | "max") if any(map(_negates_integer, node.args)):

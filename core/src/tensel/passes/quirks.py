@@ -21,7 +21,8 @@ def evade_compiler_faults(module: ir.Module, target: Target) -> ir.Module:
         veil = Veil(zero := ir.Var(ir.UINT, "zero"))
         entry = ordered_sums(entry, veil, sparing=True) if Quirk.REORDERS_SUMS in quirks else entry
         value = ir.Binary(ir.UINT, ">>", ir.ThreadId(ir.UINT, "group", 0), shift)
-        entry = handed_down(KeptApart(veil).function(entry), ir.Declare(zero, value))
+        entry = KeptApart(veil).function(entry)
+        entry = handed_down(entry, ir.Declare(zero, value)) if veil.is_used else entry
         return attrs.evolve(module, entry=entry)
     if Quirk.REORDERS_SUMS in quirks:
         veil = Veil(ir.Binary(ir.UINT, ">>", first := origin(module), shift))

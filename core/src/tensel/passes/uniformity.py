@@ -106,7 +106,7 @@ class _Analysis:
         return self._results[key]
 
     def _varies(self, node: ir.Expr, flow: _Flow, cause: Cause) -> bool:
-        if isinstance(node, ir.Var):
+        if type(node) is ir.Var or type(node) is ir.Const:
             return node in flow.varying
         if isinstance(node, ir.ThreadId):
             along_axis = node.which in ("global", "local")
@@ -134,6 +134,8 @@ class _Analysis:
                     None if each in self._agreed else each
                     for each in (outer, flow.returned, flow.jumped)
                 )
+            if _changes_nothing(node, flow):
+                continue
             cause = outer or flow.returned or flow.jumped
             # Threads that have returned hold no values that matter.
             apart = outer or flow.jumped
@@ -216,6 +218,12 @@ class _Analysis:
             head |= flow.varying
         flow.varying = set(head)
         flow.jumped, flow.at_jumps = saved
+
+
+def _changes_nothing(node: ir.Stmt, flow: _Flow) -> bool:
+    """Whether it assigns to an array that varies already, as most of an unrolled product does."""
+    element = node.target if type(node) is ir.Assign else None
+    return type(element) is ir.Index and element.array in flow.varying
 
 
 def _is_from_other_threads(node: ir.Expr) -> bool:

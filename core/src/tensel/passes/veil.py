@@ -6,15 +6,16 @@ from tensel import ir
 from tensel.ir import Kind, intervals, vectors
 
 
-@attrs.frozen
+@attrs.define
 class Veil:
     """Combines the bits of a value with `zero`, a uint that only the host knows to be 0."""
 
     zero: ir.Expr
+    is_used: bool = False
 
     def __call__(self, value: ir.Expr) -> ir.Expr:
         """The same number."""
-        type = value.type
+        type, self.is_used = value.type, True
         zeros = vectors.splat(self.zero, type.lanes)
         if not type.is_float:
             zeros = zeros if zeros.type is type else ir.Convert(type, zeros)

@@ -249,6 +249,8 @@ class TensorArg:
 def pick_lane(build: ir.Builder, value: ir.Expr, index: ir.Expr) -> ir.Expr:
     """The lane of a vector at a run-time index; the nearest lane if the index is outside."""
     index = build.let(build.convert(index, ir.INT), "lane")
+    if isinstance(index, ir.Const):
+        return build.swizzle(value, [min(max(int(index.values[0]), 0), value.type.lanes - 1)])
     *lanes, picked = build.lanes(value)
     for at in reversed(range(len(lanes))):
         picked = build.select(build.binary("<=", index, at), lanes[at], picked)

@@ -47,7 +47,7 @@ class Routine:
         self._launches = []
         for step in plan.steps:
             args = {**step.args, **step.late(scalars)}
-            executable = find(device.engine, step.kernel, args, step.grid, step.group)
+            executable = find(device.engine, step.kernel, args, step.grid, step.group, soon=True)
             descriptors = executable.request.descriptors
             owners = [(step.args.get(n) or Value(descriptors[n])).owner for n in executable.names]
             fresh = [each for each in dict.fromkeys(owners) if each not in numbers]

@@ -31,7 +31,7 @@ _SPILL_BYTES = 128 << 20
 class Executable:
     """One request, compiled for one device and one work group.
 
-    While a graph is recorded, the driver may still be at work on its program: see `settled`.
+    Before its first launch, the driver may still be at work on its program: see `settled`.
 
     Attributes:
         tag: What tells its entries in the device's log from those of others.
@@ -75,6 +75,7 @@ class Executable:
         ).pack
         self.dispatches = [(pack(*(self._value(u, *cut) for u in rest)), cut[1]) for cut in cuts]
         self._direct: list[int] | None = None
+        self._smaller: Executable | None = None
         self._sharing: dict[object, Executable] = {}
 
     @functools.cached_property
@@ -97,7 +98,9 @@ class Executable:
             return self
         if request.fixed_group:
             groups.check_group(self.group, info, most)
-        return Executable(self.engine, request, request.default_group(info, most)).settled()
+        if not self._smaller:
+            self._smaller = Executable(self.engine, request, request.default_group(info, most))
+        return self._smaller.settled()
 
     def run_directly(self, memories: Sequence[Memory], values: Mapping[str, Any]) -> bool:
         """Queue a launch, if it is one dispatch and needs no more care. Whether it was."""
@@ -205,8 +208,12 @@ def find(
     args: Mapping[str, Any],
     grid: Grid = None,
     group: Triple | None = None,
+    soon: bool = False,
 ) -> Executable:
-    """The executable for these arguments, most often by one lookup. Tensors have a `descriptor`."""
+    """The executable for these arguments, most often by one lookup. Tensors have a `descriptor`.
+
+    With `soon`, it does not wait for a new program, so that the driver can build several at once.
+    """
     tensors = compiler.interface.tensors
     kinds = [v.descriptor.fingerprint if n in tensors else kind_key(v) for n, v in args.items()]
     key = grid, group, *args, *kinds
@@ -215,16 +222,17 @@ def find(
             Request.of(compiler, args, grid, group, engine.info),
             engine.built_from(compiler),
         )
-        found = kept(store, key, _KEPT_EXECUTABLES, functools.partial(_chosen, engine, request))
+        make = functools.partial(_chosen, engine, request, soon)
+        found = kept(store, key, _KEPT_EXECUTABLES, make)
     return found  # type: ignore[no-any-return]
 
 
-def _chosen(engine: Engine, request: Request) -> Executable:
+def _chosen(engine: Engine, request: Request, soon: bool = False) -> Executable:
     """With the group that was asked for, else the tuned one, else the default."""
     info = engine.info
     group = request.fixed_group or next(iter(request.load_timings(info)), None)
     executable = Executable(engine, request, group or request.default_group(info))
-    if engine.queue.recorder and not request.compiler.recipe.target:
+    if (soon or engine.queue.recorder) and not request.compiler.recipe.target:
         engine.programs.begin(executable.emission)
         return executable
     return executable.settled()

@@ -14,9 +14,10 @@ from tensel_cuda.source import halves
 from tensel_cuda.source.vectors import LANES, VectorPrinter, spread
 from tensel_cuda.source.waiting import WAIT, waits_itself
 
+# Core supplies `erf`, in half the instructions of CUDA's.
 _LIBM = """
     floor ceil trunc rint sqrt rsqrt exp exp2 log log2 fmin fmax fma round fmod pow expm1 log1p
-    sin cos tan asin acos atan atan2 sinh cosh tanh erf erfc
+    sin cos tan asin acos atan atan2 sinh cosh tanh erfc
     """.split()
 _INTRINSICS = (
     {name: f"{name}f" for name in _LIBM}

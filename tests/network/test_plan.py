@@ -1,8 +1,12 @@
 """What a network costs in launches and in memory. Each is also checked against the interpreter."""
 
+import random
+
 import pytest
 from tests.conftest import described_as, settled
 from tests.plugins.tflite.sketch import RELU, RELU6, SAME, VALID, Sketch, floats
+
+from tensel.ops.plan.conv import mixes
 
 DEPTHWISE = {"operator": "DEPTHWISE_CONV_2D", "depth_multiplier": 1}
 LAUNCHES = {}
@@ -127,6 +131,40 @@ def test_a_gpu_takes_a_gate_in_one_launch_or_after_a_pass_of_its_mean(dev):
         assert len(m.agrees(gpu, *outputs).profile().rows) == 4
         m = Sketch()
         m.agrees(gpu, gate(m, m.input(floats(1, 97, 97, 4, low=0)), 4, 4))
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_gpu_takes_a_gate_into_the_layer_after_it(some_dev, precision):
+    m = Sketch()
+    x, other = (m.input(floats(2, 5, 7, 22, seed=seed)) for seed in range(2))
+    gains = m.input(floats(2, 1, 1, 22))
+    gated = m.op("MUL", gains, x), m.op("ADD", other, m.op("MUL", x, gains))
+    outputs = [m.conv(each, floats(9, 1, 1, 22)) for each in gated]
+    with described_as(some_dev.info.spec, kind="gpu", matrix_threads=()) as gpu:
+        share = {"f32": 1e-5, "f16": 3e-3}[precision]
+        model = m.agrees(gpu, *outputs, precision=precision, share=share)
+        assert [row.kernel for row in model.profile().rows] == ["mix"] * 2
+
+
+@pytest.mark.parametrize("taps", [0, 9])
+def test_any_cut_of_a_small_layer_gives_its_values(quick_dev, monkeypatch, taps):
+    cuts = list(mixes.cuts(mixes.Layer(2, 35, 19, 7, taps), 256))
+    with as_gpu(quick_dev.info.spec) as gpu:
+        for cut in random.Random(0).sample(cuts, 12):
+            monkeypatch.setattr(mixes, "likeliest", lambda *_, cut=cut: [cut])
+            gpu.engine.routines.clear()
+            m = Sketch()
+            x = m.input(floats(2, 5, 7, 76))
+            y = separable(m, x, 76, 28) if taps else m.conv(x, floats(28, 1, 1, 76))
+            assert len(m.agrees(gpu, y).profile().rows) == 1
+
+
+def test_a_gpu_sums_a_small_image_in_one_launch(some_dev):
+    m = Sketch()
+    images = [m.input(floats(*shape, low=0)) for shape in ((3, 9, 11, 150), (1, 60, 61, 3))]
+    outputs = [m.op("MEAN", images[0], [1, 2]), m.op("SUM", images[1], [1, 2], keep_dims=True)]
+    with as_gpu(some_dev.info.spec) as gpu:
+        assert [row.kernel for row in m.agrees(gpu, *outputs).profile().rows] == ["image_sum"] * 2
 
 
 def test_layers_stay_apart_where_they_cannot_be_joined():

@@ -179,10 +179,10 @@ def test_groups(cases):
 
 
 def test_transposed(cases):
-    for _ in range(4 * ROUNDS):
+    for outputs in (5, 5, 5, 1) * ROUNDS:
         taps, stride = cases.rng.integers(1, 6, 2), cases.rng.integers(1, 4, 2)
         window = [each.tolist() for each in (stride, (taps - 1) // 2, cases.rng.integers(stride))]
-        x, w, b = map(cases.values, ((2, 5, 7, 6), (5, *taps, 6), 5))
+        x, w, b = map(cases.values, ((2, 5, 7, 6), (outputs, *taps, 6), outputs))
         actual = ops.conv_transpose2d(*map(cases.dev.tensor, (x, w, b)), *window)
         assert_close(actual, convolutions.conv_transpose2d(x, w, *window) + b)
 

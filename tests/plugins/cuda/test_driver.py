@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,6 +14,44 @@ from tests.conformance.test_differential import test_random_kernels  # noqa: F40
 import tensel as ts
 from tensel.runtime import discovery
 from tensel.testing.common import AFFINE, HERE, ramp
+from tensel_cuda.device.nvrtc import build
+from tensel_cuda.source.preset import EARLY_LAUNCH
+
+_MANY = [(at, f"args.src.Read({at}, 0, 0)") for at in range(9)]
+
+
+def test_a_kernel_that_starts_early_has_no_load_that_can_pass_its_wait(dev):
+    x, busy = dev.tensor(ramp()), "".join(f"args.dst.Write({v}, {i}, 0, 0);" for i, v in _MANY)
+    kernels = {AFFINE: {"gain": 1, "bias": 1}, ts.Kernel(f"MAIN_FUNCTION($0) {{ {busy} }}"): {}}
+    info, found = attrs.evolve(dev.info, features=frozenset([EARLY_LAUNCH])), []
+    for kernel, scalars in kernels.items():
+        source = kernel.emit("cuda", {"src": x, "dst": x.descriptor} | scalars, info=info).source
+        ptx = build(source, "compute_90")
+        found.append((b"griddepcontrol.wait" in ptx, b"ld.global.nc" in ptx))
+    assert found == [(True, False), (False, True)]
+
+
+def test_each_launch_of_a_graph_sees_all_that_the_last_wrote(dev):
+    turn = ts.Kernel("""MAIN_FUNCTION($0) {
+        args.dst.Write(args.src.Read(args.src.Width() - 1 - X_COORD, 0, 0) + 1, X_COORD, 0, 0);
+    }""")
+    values = np.arange(4 << 12, dtype="float32").reshape(1, -1, 4)
+    a, b = (dev.tensor(values, storage="buffer") for _ in range(2))
+    with dev.record() as graph:
+        for _ in range(20):
+            turn(src=a, dst=b)
+            turn(src=b, dst=a)
+    for _ in range(5):
+        graph()
+    assert_array_equal(a, values + 200)
+
+
+@pytest.mark.parametrize(("asked", "threads"), [(1, 64), (128, 256), (999, 1000)])
+def test_registers_are_granted_as_far_as_the_group_leaves_room(dev, asked, threads):
+    kernel = ts.Kernel(f"""__attribute__((registers({asked})))
+        MAIN_FUNCTION($0) {{ args.dst.Write(LOCAL_ID_0, X_COORD); }}""")
+    dst = dev.zeros(threads, "int32", layout="scalar")
+    assert_array_equal(kernel.bind({"dst": dst}, group=threads)(), np.arange(threads))
 
 
 def test_a_graph_is_one_launch_and_changes_in_place(stand_in, dev):

@@ -31,5 +31,6 @@ def test_halves_on_the_matrix_units(dev):
     m = Sketch()
     x = m.conv(m.input(floats(1, 24, 24, 3)), floats(16, 3, 3, 3))
     y = m.op("CONCATENATION", m.op("ADD", m.conv(x, floats(16, 3, 3, 16) / 8), x), x, axis=3)
-    m.agrees(dev, y, precision="f16", share=3e-3)
+    rows = m.agrees(dev, y, precision="f16", share=3e-3).profile().rows
+    assert [row.kernel for row in rows].count("conv_tiles") == 2
     m.agrees(dev, y, precision="tf32", share=3e-3)

@@ -51,6 +51,26 @@ def test_a_layer_norm_is_one_launch(quick_dev, steps):
     assert launches(model) == ["layer_norm"]
 
 
+def test_layers_share_a_mask_that_each_makes_anew(quick_dev):
+    layer = """k{0} = Transpose<perm=[0, 1, 3, 2]>({1})  s{0} = MatMul({1}, k{0})
+        m{0} = Where(shown, zero, never)  t{0} = Add(s{0}, m{0})  p{0} = Softmax(t{0})
+        out{0} = MatMul(p{0}, {1}) """
+    inputs = tokens(2, 8) | {"x": floats(2, 1, 8, 4)}
+    model = agrees(quick_dev, layer.format(0, "x") + layer.format(1, "out0"), inputs, **CONSTANTS)
+    assert sorted(launches(model)) == ["attention", "attention", "elementwise"]
+
+
+def test_a_quotient_before_a_step_is_rounded_as_ieee_does(dev):
+    """Each is within a bit or two of a whole or a half."""
+    b = floats(4000) * 9
+    a = np.append((np.arange(3996, dtype="f") - 2000) / 2 * b[:-4], [0, 1, np.inf, 1]).astype("f")
+    b[-3:] = 0, 2, np.inf
+    body = "q = Div(a, b)  out0 = Floor(q)  r = Div(a, b)  out1 = Round(r)"
+    floors, nearest = ts.load(file(body, {"a": a, "b": b}), device=dev)(a, b)
+    with np.errstate(divide="ignore"):
+        np.testing.assert_array_equal([floors, nearest], [np.floor(a / b), np.rint(a / b)])
+
+
 def test_a_norm_along_channels_that_come_first(quick_dev):
     body = NORM.format("Pow(d, two)", "n = Div(d, root)")
     model = agrees(quick_dev, body, {"x": floats(2, 5, 3, 8)}, **CONSTANTS | {"last": [1]})

@@ -23,15 +23,20 @@ Tile TopK Transpose Unsqueeze Where"""
 def test_cases(quick_dev, part):
     """Outside the full run, a fifth of them."""
     names = sorted(standard.cases())
-    size = -(-len(names) // PARTS)
+    size, wrong = -(-len(names) // PARTS), []
     for name in names[part * size :][: size : 1 if os.environ.get("TENSEL_FULL") else 5]:
         case = standard.cases()[name]
         if name == standard.INEXACT:
             continue
-        error = standard.refusal(case, quick_dev)
+        try:
+            error = standard.refusal(case, quick_dev)
+        except AssertionError as mismatch:
+            wrong.append(str(mismatch))
+            continue
         assert (error is None) == standard.should_pass(case), (name, error)
         words = [node.op_type for node in case.model.graph.node] + ["outputs of", "constants of"]
         assert error is None or any(word in str(error) for word in words), (name, error)
+    assert not wrong, "\n".join(wrong)
 
 
 def test_the_manual_has_the_counts():

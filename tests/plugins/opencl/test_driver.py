@@ -1,3 +1,6 @@
+import gc
+import time
+
 import attrs
 import numpy as np
 import pyopencl as cl
@@ -6,6 +9,7 @@ import pytest
 import tensel as ts
 from tensel.model import Allocation, ResourceKind
 from tensel.runtime.launch.executable import find
+from tensel_opencl import loader
 from tensel_opencl.driver import OpenClDriver
 
 DATA = np.arange(64 * 64 * 4, dtype=np.float32).reshape(64, 64, 4)
@@ -26,6 +30,40 @@ def test_launches_of_one_program_keep_their_own_arguments(one_dev):
         back()
     np.testing.assert_array_equal(a.numpy(), DATA + 33)
     np.testing.assert_array_equal(c.numpy(), DATA + 123)
+
+
+def test_a_graph_releases_the_kernel_objects_of_its_launches(one_dev, monkeypatch):
+    made, new_kernel = [], loader.new_kernel
+
+    def noting(*arguments):
+        made.append(cl.Kernel.from_int_ptr((kernel := new_kernel(*arguments)).value, retain=True))
+        return kernel
+
+    monkeypatch.setattr(loader, "new_kernel", noting)
+    a, b = one_dev.tensor(DATA), one_dev.zeros(DATA.shape)
+    with one_dev.record() as graph:
+        ADD(src=a, dst=b, step=1.0)
+        ADD(src=b, dst=a, step=10.0)
+    graph()
+    ADD(src=a, dst=b, step=100.0)
+    graph()
+    np.testing.assert_array_equal(a.numpy(), DATA + 22)
+    del graph
+    gc.collect()
+    deadline = time.monotonic() + 5  # A driver may let go of its own a little later.
+    while any(each.reference_count > 1 for each in made) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert [each.reference_count for each in made] == [1, 1]
+
+
+def test_a_graph_runs_without_kernel_objects_of_its_own(one_dev, monkeypatch):
+    monkeypatch.setattr(loader, "new_kernel", lambda *_: None)
+    a, b = one_dev.tensor(DATA), one_dev.zeros(DATA.shape)
+    with one_dev.record() as graph:
+        ADD(src=a, dst=b, step=1.0)
+        ADD(src=b, dst=a, step=10.0)
+    graph()
+    np.testing.assert_array_equal(a.numpy(), DATA + 11)
 
 
 def test_a_program_keeps_no_freed_memory_alive(one_dev):

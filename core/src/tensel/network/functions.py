@@ -108,6 +108,10 @@ FUNCTIONS = {
     "to_float16": Formula(
         f"select({_NEAREST_HALF}, copysign(INFINITY, {{0}}), fabs({{0}}) >= 65520)", np.float16
     ),
+    "upper_bits": Formula(
+        "as_float4(as_uint4({0}) & 0xfffff000u)",
+        lambda x: (np.asarray(x, np.float32).view(np.uint32) & 0xFFFFF000).view(np.float32),
+    ),
     "sqrt": Formula("sqrt({0})", np.sqrt),
     "rsqrt": Formula("rsqrt({0})", lambda x: 1 / np.sqrt(x)),
     "exp": Formula("exp({0})", np.exp),

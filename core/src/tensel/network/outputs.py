@@ -22,7 +22,7 @@ class Outputs:
 
     def __init__(self, device: Device, wanted: Sequence[tuple[TensorDescriptor, bool]]) -> None:
         self._starts, end = dict[int, int](), 0
-        for at, (each, is_read) in enumerate(wanted):
+        for at, (each, is_read) in enumerate(wanted if len(wanted) > 1 else ()):
             if not is_read and end + each.nbytes <= _MOST_SHARED_BYTES:
                 self._starts[at], end = end, end + rounded_up(each.nbytes, _ALIGNMENT)
         words = TensorDescriptor(max(end // 4, 1), DType.UINT32, storage=Storage.DENSE_BUFFER)

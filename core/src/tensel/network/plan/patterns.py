@@ -119,10 +119,11 @@ def layer_norm(node: OpNode, context: RuleContext) -> OpNode | None:
 def log_of_powers(node: OpNode, context: RuleContext) -> OpNode | None:
     """In log(sum(exp(x - max x))), one term is 1, beside which small ones would be lost."""
     net, (total,) = context.net, node.operands
-    if total.op != "reduce" or total.options["name"] != "sum" or total.operands[0].kind != "exp":
+    if total.op != "reduce" or total.options["name"] != "sum":
         return None
     (powers,), axes = total.operands, total.options["axes"]
-    if (lowered := powers.operands[0]).kind != "sub":
+    powers = powers.operands[0] if powers.options.get("to") == np.float32 else powers
+    if powers.kind != "exp" or (lowered := powers.operands[0]).kind != "sub":
         return None
     x, top = lowered.operands
     top = top.operands[0] if top.kind == "clip" else top

@@ -1,13 +1,14 @@
 """The passes over a network, each with the rules that it tries on each kind of node."""
 
 from tensel.network.functions import FUNCTIONS
-from tensel.network.plan import joining, patterns, simplify
+from tensel.network.plan import joining, patterns, quotients, simplify
 from tensel.network.plan.rewriting import Rules
 
 _AFFINE = simplify.fold_affine, simplify.before_reshape
 
 SIMPLIFYING: Rules = {
     **dict.fromkeys([*FUNCTIONS, "cast", "where"], (simplify.before_reshape,)),
+    **dict.fromkeys(quotients.STEPS, (quotients.before_a_step, simplify.before_reshape)),
     "add": _AFFINE,
     "sub": _AFFINE,
     "mul": (patterns.gelu, patterns.layer_norm, *_AFFINE),

@@ -376,6 +376,7 @@ class Function:
 
     Attributes:
         pure: Whether a call has no effect but its value.
+        ordered: Whether its own float sums must be added as they are written.
     """
 
     name: str
@@ -383,6 +384,7 @@ class Function:
     result: Type
     body: Block
     pure: bool
+    ordered: bool = True
 
 
 Global = ResourceVar | Var | Space

@@ -121,7 +121,7 @@ class StatementBuilder:
 
     @contextmanager
     def function(
-        self, name: str, parameters: list[n.Var], result: Type
+        self, name: str, parameters: list[n.Var], result: Type, *, ordered: bool = True
     ) -> Iterator[list[n.Function]]:
         """Collect a function; afterwards, the list that this gives holds it."""
         outer, self._effects = self._effects, 0
@@ -129,6 +129,7 @@ class StatementBuilder:
         try:
             with self.block() as body:
                 yield made
-            made.append(n.Function(name, tuple(parameters), result, tuple(body), not self._effects))
+            pure = not self._effects
+            made.append(n.Function(name, tuple(parameters), result, tuple(body), pure, ordered))
         finally:
             self._effects = outer

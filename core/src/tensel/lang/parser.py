@@ -13,8 +13,8 @@ from tensel.lang.source import Source
 from tensel.lang.tokens import Token
 
 GROUP_SIZE, SUBGROUP_SIZE = "reqd_work_group_size", "reqd_sub_group_size"
-TILE_STAGES, REGISTERS = "tile_stages", "registers"
-_ATTRIBUTES = {GROUP_SIZE: 3, SUBGROUP_SIZE: 1, TILE_STAGES: 1, REGISTERS: 1}
+TILE_STAGES, REGISTERS, UNORDERED_SUMS = "tile_stages", "registers", "unordered_sums"
+_ATTRIBUTES = {GROUP_SIZE: 3, SUBGROUP_SIZE: 1, TILE_STAGES: 1, REGISTERS: 1, UNORDERED_SUMS: 0}
 """Each attribute's count of arguments."""
 
 _LABELS = ("case", "default")
@@ -94,7 +94,9 @@ class _Parser(DeclarationParser):
             for before in "(,,"[: _ATTRIBUTES[name]]:
                 self.expect(before)
                 sizes.append(self.assignment())
-            self._attributes[name], _ = tuple(sizes), self.expect(")")
+            if sizes:
+                self.expect(")")
+            self._attributes[name] = tuple(sizes)
             self._top += sizes
         _, _ = self.expect(")"), self.expect(")")
         return True

@@ -6,7 +6,7 @@ import functools
 from tensel import ir
 from tensel.errors import CompileError
 from tensel.lang import syntax as ast
-from tensel.lang.parser import GROUP_SIZE, REGISTERS, SUBGROUP_SIZE
+from tensel.lang.parser import GROUP_SIZE, REGISTERS, SUBGROUP_SIZE, UNORDERED_SUMS
 from tensel.lower import library
 from tensel.lower.context import Context, Frame
 from tensel.lower.definition import Definition
@@ -38,7 +38,8 @@ def lower_kernel(
     context.subgroup_size = _subgroup_size(functions)
     asked = unit.attributes.get(REGISTERS)
     registers = functions.values.size(asked[0], "a count of registers") if asked else None
-    with context.build.function(definition.name, [], ir.VOID) as made:
+    ordered = UNORDERED_SUMS not in unit.attributes
+    with context.build.function(definition.name, [], ir.VOID, ordered=ordered) as made:
         context.frame.names = context.thread_names = begin_kernel(context, tensors)
         for helper in helpers_in_order(unit):
             functions.helper(helper)

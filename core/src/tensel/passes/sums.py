@@ -89,6 +89,12 @@ class _Hiding(Rewriter):
     def __init__(self, holders: set[Holder], veil: Veil, sparing: bool) -> None:
         super().__init__()
         self._holders, self._veil, self._sparing = holders, veil, sparing
+        self._ordered = True
+
+    def rebuild(self, old: ir.Function) -> ir.Function:
+        outer, self._ordered = self._ordered, old.ordered
+        new, self._ordered = super().rebuild(old), outer
+        return new
 
     def expand(self, node: ir.Stmt) -> Iterable[ir.Stmt]:
         if isinstance(node, ir.Assign) and self._sparing and _accumulates(node):
@@ -96,7 +102,7 @@ class _Hiding(Rewriter):
         return (self.statement(node),)
 
     def expr(self, node: ir.Expr) -> ir.Expr:
-        takes_sums = type(node) is ir.Binary or _adds(node)
+        takes_sums = self._ordered and (type(node) is ir.Binary or _adds(node))
         if takes_sums and not (self._sparing and _multiplies_variables(node)):
             return walk.with_operands(node, self._hidden)
         return super().expr(node)

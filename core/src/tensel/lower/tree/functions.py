@@ -5,6 +5,7 @@ import graphlib
 
 from tensel import ir
 from tensel.lang import syntax as ast
+from tensel.lang.parser import UNORDERED_SUMS
 from tensel.lang.tokens import MAX_NESTING, MAX_SOURCE
 from tensel.lower.context import Context, Frame
 from tensel.lower.tree import atomics, debugging, forms, threads, tile_forms
@@ -70,9 +71,10 @@ class Functions:
         build, outer, type = self.build, self.context.frame, self.calls.simple_type
         frame = Frame("helper", outer.unit, outer.bounds, outer.names, type(node.result))
         frame.parameters += [ir.Var(type(p.type), p.symbol.name) for p in node.parameters]
+        ordered = UNORDERED_SUMS not in outer.unit.attributes
         with (
             self.context.inside(frame),
-            build.function(node.name, frame.parameters, frame.result) as made,
+            build.function(node.name, frame.parameters, frame.result, ordered=ordered) as made,
         ):
             for declaration, var in zip(node.parameters, frame.parameters, strict=True):
                 if declaration.const:

@@ -156,7 +156,6 @@ class Dispatcher:
         self._uniforms, names = b"", (ctypes.c_uint * 1)(self.buffer)
         self._stream = functools.partial(gl.BindBuffersBase, e.UNIFORM_BUFFER, 0, 1, names)
         self._barrier = functools.partial(gl.MemoryBarrier, e.ALL_BARRIER_BITS)
-        self._before_plain: list[Callable[[], object]] = [self._barrier, self._stream]
         self._bindings = functools.cache(functools.partial(state.ShaderBindings, gl))
 
     def issue_shared(self, dispatches: deque[Dispatch]) -> None:
@@ -171,7 +170,7 @@ class Dispatcher:
         if dispatch.uniforms != self._uniforms:
             self._write_uniforms(dispatch.uniforms)
         try:
-            self._bindings(dispatch.buffers).around(self._before_plain + dispatch.plain)
+            self._bindings(dispatch.buffers).around((self._barrier, self._stream, *dispatch.plain))
         finally:
             self._barrier()
 

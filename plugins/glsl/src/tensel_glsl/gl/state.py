@@ -90,32 +90,33 @@ class ShaderBindings:
         self._starts, self._sizes = ((ctypes.c_int64 * (1 + buffers))() for _ in range(2))
         self._ask_program = partial(gl.GetIntegerv, e.CURRENT_PROGRAM, self._program)
         self._is_program, self._use_program = gl.IsProgram, gl.UseProgram
-        self._targets: list[tuple[Any, ...]] = []
+        self._slots: list[tuple[Any, ...]] = []
+        self._runs: tuple[Callable[[], object], ...] = ()
         for target, first, count in (e.UNIFORM_BUFFER, 0, 1), (e.SHADER_STORAGE_BUFFER, 1, buffers):
-            slots, runs = [], []
             for index, at in enumerate(range(first, first + count)):
                 name = ctypes.byref(self._names, 4 * at)
                 places = ctypes.byref(self._starts, 8 * at), ctypes.byref(self._sizes, 8 * at)
                 ask_name = partial(gl.GetIntegeri_v, _BINDING[target], index, name)
                 asks = map(partial, [gl.GetInteger64i_v] * 2, _RANGE[target], [index] * 2, places)
-                one = partial(gl.BindBuffersRange, target, index, 1, name, *places)
-                slots.append((at, ask_name, *asks, one))
-                runs.append(partial(gl.BindBuffersBase, target, 0, count, name))
-            self._targets += [(runs[0], slots)] if slots else []
+                whole = partial(gl.BindBuffersBase, target, index, 1, name)
+                self._slots.append((at, ask_name, *asks, whole))
+                if index == 0:
+                    self._runs += (partial(gl.BindBuffersRange, target, 0, count, name, *places),)
 
     def around(self, calls: Iterable[Callable[[], object]]) -> None:
-        """Note what is bound, make some calls, and bind it again: whole, and then any ranges."""
-        names, sizes, rebindings = self._names, self._sizes, []
+        """Note what is bound, make some calls, and bind it again."""
+        names, sizes, rebindings = self._names, self._sizes, self._runs
         self._ask_program()
-        for bind_all_whole, slots in self._targets:
-            rebindings.append(bind_all_whole)
-            for at, ask_name, ask_start, ask_size, bind_range in slots:
-                ask_name()
-                if names[at]:
-                    ask_size()
-                    if sizes[at]:
-                        ask_start()
-                        rebindings.append(bind_range)
+        for at, ask_name, ask_start, ask_size, bind_whole in self._slots:
+            ask_name()
+            if names[at]:
+                ask_size()
+                if sizes[at]:
+                    ask_start()
+                    continue
+                rebindings += (bind_whole,)
+            # Mesa wants a valid range even for no buffer, or for one that is then bound whole.
+            self._starts[at], sizes[at] = 0, 1
         try:
             for call in calls:
                 call()

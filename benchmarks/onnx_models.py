@@ -108,13 +108,14 @@ def _encoder(bench: Bench, devices: list[ts.Device]) -> Iterator[Row]:
         seconds = race(entries, rounds=3)
         theirs = min(seconds[at] for at in range(len(forms)))
         for backend in (dev.info.backend for dev in devices):
-            name, most = f"{backend} encoder, {batch}x128", _TARGETS[batch]
+            name = f"{backend} encoder, {batch}x128"
+            most = _TARGETS[batch] if backend == devices[0].info.backend else None
             yield Row(name, seconds[backend], "PyTorch", theirs, at_most=most)
     yield from (_new_lengths(dev, data) for dev in devices)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    """On every backend."""
+    """On every backend. The targets against PyTorch are for the first, which is CUDA."""
     devices = bench.devices(with_cuda=True)
     yield from _resnet(bench, devices)
     yield from _encoder(bench, devices)

@@ -44,7 +44,6 @@ def every_op(x):
     yield resampling.preprocess, [x], (3, 3), 0.5, 0.25, "float32"
     yield resampling.preprocess, [frames], (720, 1280), 0.5, 0.25, "float32"
     yield resampling.resize, [x], (3, 3), "nearest", False
-    yield resampling.resize, [x], (400, 100), "bilinear", False
     yield resampling.warp, [x], (3, 3)
     yield (
         resampling.grid_sample,
@@ -66,6 +65,13 @@ def every_op(x):
     yield along.cumsum, [x], 1
     yield along.take, [x, ts.TensorDescriptor(3, "int32")], 1
     yield resampling.resize, [x], (3, 3), "area", False
+    yield (
+        resampling.resize,
+        [ts.TensorDescriptor((9, 9, 4), "float16")],
+        (400, 400),
+        "bilinear",
+        False,
+    )
     yield windows.pool, [x], "avg_pool", 2, None, 0, True
     yield attention.attention, [x, x, x, None], None
     yield attention.attention, [ts.TensorDescriptor((2, 300))] * 3 + [None], None

@@ -33,7 +33,7 @@ def test_native_source_calls_its_selectors_all_the_same():
 
 def test_fused_sums_stay_in_order_in_a_kernel_whose_own_need_not(dev):
     kernel = ts.Kernel("""__attribute__((unordered_sums))
-        MAIN_FUNCTION($0) { args.dst.Write(args.src.Read(X_COORD) * 2, X_COORD); }""")
+        MAIN_FUNCTION($0) { args.dst.Write(args.src.Read(S_COORD) * 2, S_COORD); }""")
     rounding = ts.Elementwise("out_value = (in_value + 12582912.0f) - 12582912.0f;")
     x = np.linspace(0, 3, 8, dtype="float32")
     np.testing.assert_array_equal(kernel.then(rounding)(src=dev.tensor(x)), np.rint(2 * x))

@@ -64,12 +64,9 @@ _HELD |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 REFUSED_FORMS = (
     r"test_(training_dropout(_default)?(_mask)?|einsum_batch_diagonal"
-    r"|scatternd_.*(add|multiply|max|min|mean).*)$"
+    r"|scatternd_.*(add|multiply|max|min|mean).*|log1p.*_float64)$"
 )
 """Cases of operators that we have, in forms that we lack."""
-
-INEXACT = "test_log1p_near_negative_one_float64"
-"""Its input is -1 as a float32."""
 
 
 def should_pass(case):
@@ -80,7 +77,7 @@ def should_pass(case):
     codes += [each.t.data_type for each in options if each.type == each.TENSOR]
     held = {onnx.TensorProto.DataType.Name(code).lower() for code in codes} <= _HELD
     known = all(node.op_type in (*OPERATORS, "Constant") for node in graph.node)
-    return held and known and case.name != INEXACT and not re.match(REFUSED_FORMS, case.name)
+    return held and known and not re.match(REFUSED_FORMS, case.name)
 
 
 def table(passes):
@@ -90,7 +87,7 @@ def table(passes):
         first, *others = case.model.graph.node
         name = first.op_type if first.op_type in (*OPERATORS, "Constant") else "any other"
         name = "several" if others or "_expanded" in case.name else name
-        kind = "inexact" if case.name == INEXACT else "passed" if passes(case) else "refused"
+        kind = "passed" if passes(case) else "refused"
         for row in name, "**all**":
             counts[row].update([kind, "total"])
     names = sorted(counts, key=lambda name: (name.startswith("*"), name.islower(), name))

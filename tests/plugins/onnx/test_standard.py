@@ -26,8 +26,6 @@ def test_cases(quick_dev, part):
     size, wrong = -(-len(names) // PARTS), []
     for name in names[part * size :][: size : 1 if os.environ.get("TENSEL_FULL") else 5]:
         case = standard.cases()[name]
-        if name == standard.INEXACT:
-            continue
         try:
             error = standard.refusal(case, quick_dev)
         except AssertionError as mismatch:

@@ -34,6 +34,7 @@ def _build(
         with net.layer(name, "the constant"):
             constants[name] = net.constant(graph.constants[name])
     nodes = constants | dict(zip((name for name, _ in graph.inputs), inputs, strict=True))
+    doubles = {name for name, port in graph.inputs if port.dtype == "float64"}
 
     def find(name: str) -> OpNode:
         if name not in nodes:
@@ -42,6 +43,8 @@ def _build(
 
     for record in graph.nodes:
         with net.layer(record.name, record.operator):
+            if record.operator == "Log1p" and "Log1p" not in custom and doubles & {*record.inputs}:
+                raise ModelError("a float64 input is held as float32, which may round it to -1")
             operands = [find(name) if name else None for name in record.inputs]
             results = _translated(net, record, operands, is_users=record.operator in custom)
             if any(record.outputs[len(results) :]):

@@ -12,7 +12,7 @@ SIMPLIFYING: Rules = {
     "add": _AFFINE,
     "sub": _AFFINE,
     "mul": (patterns.gelu, patterns.layer_norm, *_AFFINE),
-    "div": (patterns.gelu, patterns.layer_norm, simplify.before_reshape),
+    "div": (patterns.gelu, patterns.layer_norm, quotients.of_a_scale, simplify.before_reshape),
     "log": (patterns.log_of_powers, simplify.before_reshape),
     "matmul": (patterns.attention,),
     "conv2d": (simplify.fold_pad,),

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from tensel import DeviceError, LimitError, UnsupportedError
 from tensel_glsl.gl import enums as e
@@ -21,10 +21,10 @@ _TYPES: dict[str, Any] = {
 _SIGNATURES = dict(
     entry.split("=")
     for entry in """
-    GetError=u! GetIntegerv=v! GetIntegeri_v=v! GetInteger64i_v=v! IsProgram=b! UseProgram=v!
-    BindBuffersBase=v! BindBuffersRange=v! MemoryBarrier=v: DispatchCompute=v:
+    GetError=u! GetIntegerv=v! GetIntegeri_v=v! GetInteger64v=v! GetInteger64i_v=v! IsProgram=b!
+    UseProgram=v! BindBuffersBase=v! BindBuffersRange=v! MemoryBarrier=v: DispatchCompute=v:
 
-    GetString=s:u GetStringi=s:uu GetInteger64v=v:up Flush=v: Finish=v: PixelStorei=v:ui
+    GetString=s:u GetStringi=s:uu Flush=v: Finish=v: PixelStorei=v:ui
 
     CreateBuffers=v:ip DeleteBuffers=v:ip IsBuffer=b:u NamedBufferStorage=v:unpu
     NamedBufferData=v:unpu NamedBufferSubData=v:unnp
@@ -105,10 +105,13 @@ class GlApi:
     def check(self, doing: str = "a call") -> None:
         """Raise for any error since the last check."""
         if first := self.GetError():
-            errors = [first, *self.take_errors()]
-            if e.OUT_OF_MEMORY in errors:
-                raise LimitError(f"the OpenGL device ran out of memory in {doing}")
-            raise DeviceError(f"OpenGL failed in {doing}: {_ERRORS.get(errors[0], hex(errors[0]))}")
+            self.fail(first, doing)
+
+    def fail(self, first: int, doing: str) -> NoReturn:
+        """Raise for an error that was taken, and clear any others."""
+        if e.OUT_OF_MEMORY in [first, *self.take_errors()]:
+            raise LimitError(f"the OpenGL device ran out of memory in {doing}")
+        raise DeviceError(f"OpenGL failed in {doing}: {_ERRORS.get(first, hex(first))}")
 
     def integer(self, name: int, index: int | None = None) -> int:
         """One integer of the context's state."""

@@ -200,25 +200,14 @@ class GlContext:
             self._waiting += dispatches
             if len(self._waiting) >= _BATCH:
                 self.flush()
-        elif self._is_ready():
-            # Entering would cost as much as the launch, and do no more than this.
-            if self.gl.GetError():
-                self.gl.take_errors()
-            self._issue(dispatches)
         else:
             with self:
                 self._issue(dispatches)
-
-    def _is_ready(self) -> bool:
-        """Whether the user has made the context current, and nothing waits to be done in it."""
-        return False
 
     def _issue(self, dispatches: Sequence[Dispatch]) -> None:
         dispatcher = self._dispatcher = self._dispatcher or Dispatcher(self.gl)
         if dispatches is self._waiting:
             (dispatcher.issue_shared if self.shared else dispatcher.issue)(self._waiting)
-        elif len(dispatches) == 1 and dispatches[0].plain:
-            dispatcher.issue_plain(dispatches[0])
         else:
             dispatcher.issue_shared(deque(dispatches))
         self.gl.check("a launch")
@@ -255,11 +244,26 @@ class AdoptedContext(GlContext):
         super().__init__(
             _handle_of(loader), getattr(loader, "load_opengl_function", None) or loader.load
         )
+        self._get_context, self._address = self.handle.system.get_context, self.handle.context
 
-    def _is_ready(self) -> bool:
-        handle = self.handle
-        idle = type(self.native.mglo).__name__ != _RELEASED and not self._garbage
-        return idle and handle.system.get_context() == handle.context
+    def submit(self, dispatches: Sequence[Dispatch]) -> None:
+        """Entering costs as much as a launch, so it is left out if it would do nothing."""
+        is_ready = type(self.native.mglo).__name__ != _RELEASED and not self._garbage
+        if not (is_ready and self._dispatcher and self._get_context() == self._address):
+            super().submit(dispatches)
+            return
+        for dispatch in dispatches:
+            for check in dispatch.checks:
+                check()
+        get_error = self.gl.GetError
+        if get_error():
+            self.gl.take_errors()
+        if len(dispatches) == 1 and dispatch.plain:
+            self._dispatcher.issue_plain(dispatch)
+        else:
+            self._dispatcher.issue_shared(deque(dispatches))
+        if first := get_error():
+            self.gl.fail(first, "a launch")
 
     def _require_usable(self, is_current: bool) -> None:
         if type(self.native.mglo).__name__ == _RELEASED:

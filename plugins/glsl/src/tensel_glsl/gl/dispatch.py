@@ -76,6 +76,8 @@ class Dispatch:
         """Whether it writes its uniforms into the context's one buffer for them."""
         self.before: list[GlCall] = []
         self.after: list[GlCall] = []
+        self.prepared: Callable[[], object] | None = None
+        """The calls of a `plain` one, inside those that keep the user's state."""
         self.foreign = False
         self.checks = [memory.check for _, memory in bound]
         ranges = {}
@@ -169,8 +171,11 @@ class Dispatcher:
         """The same for one dispatch that is `plain`, in half the time."""
         if dispatch.uniforms != self._uniforms:
             self._write_uniforms(dispatch.uniforms)
+        if not dispatch.prepared:
+            calls: list[Callable[[], object]] = [self._barrier, self._stream, *dispatch.plain]
+            dispatch.prepared = functools.partial(self._bindings(dispatch.buffers).around, calls)
         try:
-            self._bindings(dispatch.buffers).around((self._barrier, self._stream, *dispatch.plain))
+            dispatch.prepared()
         finally:
             self._barrier()
 

@@ -86,51 +86,52 @@ class ShaderBindings:
     """
 
     def __init__(self, gl: GlApi, buffers: int) -> None:
-        self._program, self._names = (ctypes.c_int * 1)(), (ctypes.c_uint * (1 + buffers))()
-        self._starts, self._sizes = ((ctypes.c_int64 * (1 + buffers))() for _ in range(2))
-        self._ask_program = partial(gl.GetIntegerv, e.CURRENT_PROGRAM, self._program)
-        self._is_program, self._use_program = gl.IsProgram, gl.UseProgram
-        self._slots: list[tuple[Any, ...]] = []
-        self._runs: tuple[Callable[[], object], ...] = ()
-        for target, first, count in (e.UNIFORM_BUFFER, 0, 1), (e.SHADER_STORAGE_BUFFER, 1, buffers):
-            for index, at in enumerate(range(first, first + count)):
-                name = ctypes.byref(self._names, 4 * at)
-                places = ctypes.byref(self._starts, 8 * at), ctypes.byref(self._sizes, 8 * at)
-                ask_name = partial(gl.GetIntegeri_v, _BINDING[target], index, name)
-                asks = map(partial, [gl.GetInteger64i_v] * 2, _RANGE[target], [index] * 2, places)
-                whole = partial(gl.BindBuffersBase, target, index, 1, name)
-                self._slots.append((at, ask_name, *asks, whole))
-                if index == 0:
-                    self._runs += (partial(gl.BindBuffersRange, target, 0, count, name, *places),)
+        self._gl, self._is_program, self._use_program = gl, gl.IsProgram, gl.UseProgram
+        self._slots = {e.UNIFORM_BUFFER: range(1), e.SHADER_STORAGE_BUFFER: range(buffers)}
+        # A name, a start and a size for each slot, and then the program.
+        self._found = (ctypes.c_int64 * (3 * (1 + buffers) + 1))()
+        places = (ctypes.byref(self._found, 8 * at) for at in range(len(self._found)))
+        self._asks: list[Callable[[], object]] = [
+            partial(gl.GetInteger64i_v, name, index, next(places))
+            for target, slots in self._slots.items()
+            for index in slots
+            for name in (_BINDING[target], *_RANGE[target])
+        ]
+        self._asks.append(partial(gl.GetInteger64v, e.CURRENT_PROGRAM, next(places)))
+        self._known: tuple[bytes, int, list[Callable[[], object]]] = b"", 0, []
+
+    def _rebindings(self) -> list[Callable[[], object]]:
+        gl, values, calls = self._gl, iter(self._found), list[Callable[[], object]]()
+        for target, slots in self._slots.items():
+            bound = [(next(values), next(values), next(values)) for _ in slots]
+            # Mesa wants a valid range even for no buffer, or for one that is then bound whole.
+            if ranges := [(name, *(at if name and at[1] else (0, 1))) for name, *at in bound]:
+                calls.append(partial(gl.BindBuffersRange, *buffer_ranges(target, 0, ranges)))
+            calls += [
+                partial(gl.BindBuffersBase, target, index, 1, (ctypes.c_uint * 1)(name))
+                for index, (name, _, size) in enumerate(bound)
+                if name and not size
+            ]
+        return calls
 
     def around(self, calls: Iterable[Callable[[], object]]) -> None:
         """Note what is bound, make some calls, and bind it again."""
-        names, sizes, rebindings = self._names, self._sizes, self._runs
-        self._ask_program()
-        for at, ask_name, ask_start, ask_size, bind_whole in self._slots:
-            ask_name()
-            if names[at]:
-                ask_size()
-                if sizes[at]:
-                    ask_start()
-                    continue
-                rebindings += (bind_whole,)
-            # Mesa wants a valid range even for no buffer, or for one that is then bound whole.
-            self._starts[at], sizes[at] = 0, 1
+        for call in self._asks:
+            call()
+        if (found := bytes(self._found)) != self._known[0]:
+            self._known = found, self._found[-1], self._rebindings()
+        _, program, rebindings = self._known
         try:
             for call in calls:
                 call()
         finally:
             # A program that was deleted while in use lasts only until another takes its place.
-            program = self._program[0]
             self._use_program(program if program and self._is_program(program) else 0)
             for call in rebindings:
                 call()
 
 
-def buffer_ranges(
-    target: int, first: int, ranges: Sequence[tuple[int, int, int]]
-) -> tuple[Any, ...]:
+def buffer_ranges(target: int, first: int, ranges: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:
     """The arguments of `glBindBuffersRange`, from the name, offset and size for each slot."""
     names, offsets, sizes = zip(*ranges, strict=True)
     return (

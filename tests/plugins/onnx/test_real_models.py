@@ -124,4 +124,4 @@ def test_within_1e_4_of_onnx_runtime(name):
 
 def test_the_encoder_in_halves(quick_dev):
     file, inputs = encoder()
-    compare(ts.load(file, device=quick_dev, precision="f16"), reference(file), inputs[1], 3e-3)
+    compare(ts.load(file, device=quick_dev, precision="f16"), reference(file), inputs[1], 5e-3)

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 
 from tensel_opencl import loader
-from tensel_opencl.program import BoundKernel
+from tensel_opencl.program import BoundLaunch
 from tensel_opencl.stream import Stream
 
 _Sizes = ctypes.c_size_t * 3
@@ -18,14 +18,14 @@ _Sizes = ctypes.c_size_t * 3
 class Batch:
     """Each launch has a kernel object of its own. What the driver refuses goes the usual way."""
 
-    def __init__(self, stream: Stream, launches: Sequence[BoundKernel]) -> None:
+    def __init__(self, stream: Stream, launches: Sequence[BoundLaunch]) -> None:
         self._stream, self._launches = stream, launches
         self._queue, self._kernels = ctypes.c_void_p(), list[ctypes.c_void_p]()
         weakref.finalize(self, _release, self._kernels).atexit = False
         made = {each: self._prepared(each) for each in dict.fromkeys(launches)}
         self._steps = [(made[each], each) for each in launches]
 
-    def _prepared(self, launch: BoundKernel) -> Callable[[], int]:
+    def _prepared(self, launch: BoundLaunch) -> Callable[[], int]:
         """A call that gives OpenCL's status."""
         if not (kernel := launch.program.new_kernel(launch)):
             return lambda: 1

@@ -14,7 +14,7 @@ from tensel_opencl.batch import Batch
 from tensel_opencl.errors import translated
 from tensel_opencl.memory import ClResource
 from tensel_opencl.printer import OpenClPrinter
-from tensel_opencl.program import BoundKernel, OpenClProgram
+from tensel_opencl.program import BoundLaunch, OpenClProgram
 from tensel_opencl.stream import Stream
 
 
@@ -103,7 +103,7 @@ class OpenClDriver(Driver[ClResource]):
             return OpenClProgram(self.stream, source, manifest, binary)
 
     def batch(self, commands: Sequence[Command]) -> Command:
-        launches = [each for each in commands if isinstance(each, BoundKernel)]
+        launches = [each for each in commands if isinstance(each, BoundLaunch)]
         if self.stream.bare and len(launches) == len(commands) > 1:
             return Batch(self.stream, launches)
         return super().batch(commands)

@@ -62,9 +62,9 @@ class OpenClProgram(Program[ClResource]):
     def bind(
         self, resources: Sequence[ClResource], uniforms: bytes, groups: Triple, group: Triple
     ) -> Command:
-        return BoundKernel(self, resources, uniforms, _threads(groups, group), group)
+        return BoundLaunch(self, resources, uniforms, _threads(groups, group), group)
 
-    def launch(self, bound: "BoundKernel") -> None:
+    def launch(self, bound: "BoundLaunch") -> None:
         """Queue a launch of this program."""
         stream = self._stream
         try:
@@ -88,7 +88,7 @@ class OpenClProgram(Program[ClResource]):
         # What pyopencl's own invokers call. `set_arg` gets there through failed casts, in 20 µs.
         kernel._set_arg_buf(self._uniform_slot, uniforms)
 
-    def new_kernel(self, bound: "BoundKernel") -> ctypes.c_void_p:
+    def new_kernel(self, bound: "BoundLaunch") -> ctypes.c_void_p:
         """A kernel object with a launch's arguments, for the caller to release; or else null."""
         values = {self._uniform_slot: bound.uniforms}
         for (binding, as_buffer), memory in zip(self._bindings, bound.resources, strict=True):
@@ -108,7 +108,7 @@ class OpenClProgram(Program[ClResource]):
 
 
 @attrs.frozen(eq=False)
-class BoundKernel:
+class BoundLaunch:
     """A launch.
 
     Attributes:

@@ -41,13 +41,15 @@ def plan_memory(schedule: Schedule) -> MemoryPlan:
     spans, apart = _lifetimes(schedule)
     sizes = {block: rounded_up(block.nbytes, _ALIGNMENT) for block in spans}
     beside, least = _overlaps(spans, sizes)
-    # In the order of their tasks, small blocks take turns in the buffers that the large ones need.
-    small = [each for each in spans if sizes[each] * _SMALL < least]
-    large = [each for each in spans if sizes[each] * _SMALL >= least]
     rng, plans = random.Random(0), []
     for attempt in range(1 + min(_MOST_PLACINGS // (1 + len(spans)), 4 * len(spans))):
-        order = sorted(large, key=lambda each: -sizes[each] * (1 + attempt % 4 * rng.random()))
-        plans.append(MemoryPlan(*_place(order + small, sizes, beside, apart), least))
+        # Small blocks that keep the order of their tasks take turns in the large ones' buffers.
+        small = least // _SMALL * (attempt % 2)
+        ranks = {
+            b: n * (n > small) * (1 + attempt // 2 % 4 * rng.random()) for b, n in sizes.items()
+        }
+        order = sorted(spans, key=lambda each: -ranks[each])
+        plans.append(MemoryPlan(*_place(order, sizes, beside, apart), least))
         if sum(plans[-1].buffers) <= _GOOD_ENOUGH * least:
             break
     return min(plans, key=lambda each: sum(each.buffers))

@@ -5,6 +5,7 @@ pyopencl makes an event for each launch, which takes NVIDIA's driver a third of 
 
 import ctypes
 import functools
+import os
 import weakref
 from collections.abc import Callable, Sequence
 
@@ -21,7 +22,7 @@ class Batch:
     def __init__(self, stream: Stream, launches: Sequence[BoundLaunch]) -> None:
         self._stream, self._launches = stream, launches
         self._queue, self._kernels = ctypes.c_void_p(), list[ctypes.c_void_p]()
-        weakref.finalize(self, _release, self._kernels).atexit = False
+        weakref.finalize(self, _release, self._kernels, os.getpid()).atexit = False
         made = {each: self._prepared(each) for each in dict.fromkeys(launches)}
         self._steps = [(made[each], each) for each in launches]
 
@@ -52,6 +53,7 @@ class Batch:
             launches[-1]()
 
 
-def _release(kernels: Sequence[ctypes.c_void_p]) -> None:
-    for kernel in kernels:
+def _release(kernels: Sequence[ctypes.c_void_p], creator: int) -> None:
+    # In a forked child, the driver could wait for threads that only the parent has.
+    for kernel in kernels if os.getpid() == creator else ():
         loader.library().clReleaseKernel(kernel)

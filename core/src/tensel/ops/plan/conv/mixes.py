@@ -23,6 +23,11 @@ _MOST_PRODUCTS, _MOST_JOINED, _MOST_TAPS = 1 << 21, 1 << 11, 25
 """Products of two slices in a layer; slices by slices of weights, after a depthwise filter."""
 
 
+def _threads(info: DeviceInfo) -> int:
+    """Those of a group, each of which holds a tile of slices in local memory."""
+    return most_threads(info, min(_THREADS, info.max_local_bytes // (16 * _PIXELS)))
+
+
 class Layer(NamedTuple):
     """Its sizes. `inputs` and `outputs` count slices; `taps` are those of a filter before it."""
 
@@ -40,9 +45,11 @@ class Layer(NamedTuple):
     def suits(self, info: DeviceInfo) -> bool:
         """Whether `mix.tsl` is the faster for it."""
         weights = self.inputs * self.outputs
-        joins = self.taps <= _MOST_TAPS and self.inputs <= most_threads(info, _THREADS)
+        joins = self.taps <= _MOST_TAPS and self.inputs <= _threads(info)
         small = self.batch * max(self.pixels, _PIXELS) * weights <= _MOST_PRODUCTS
-        return small and (not self.taps or (joins and weights <= _MOST_JOINED))
+        return (
+            small and _threads(info) > 0 and (not self.taps or (joins and weights <= _MOST_JOINED))
+        )
 
 
 class Cut(NamedTuple):
@@ -119,4 +126,4 @@ def likeliest(layer: Layer, info: DeviceInfo) -> list[Cut]:
     def cost(cut: Cut) -> float:
         return sum(_WEIGHTS[name] * count for name, count in terms(layer, cut, info).items())
 
-    return sorted(cuts(layer, most_threads(info, _THREADS)), key=cost)[:TRIED]
+    return sorted(cuts(layer, _threads(info)), key=cost)[:TRIED]

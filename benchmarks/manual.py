@@ -161,7 +161,7 @@ def _with_ratio(row: Row) -> str:
 
 def _table(columns: Iterable[str], rows: list[list[str]]) -> str:
     if not rows:
-        return "Not measured on a GPU.\n"
+        return "No full run on a GPU yet.\n"
     head = ["", *columns]
     lines = [head, ["---", *["--:"] * len(head[1:])], *rows]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)

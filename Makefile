@@ -17,6 +17,7 @@ PROJECTS := pyproject.toml $(PACKAGES:%=%/pyproject.toml)
 OTHERS := $(abspath $(VENV))/vendors
 WITH_INTEL := OCL_ICD_FILENAMES=$(OTHERS)/intel/lib/libintelocl.so
 ON_INTEL := tests/conformance/test_backends.py tests/conformance/test_differential.py \
+	tests/conformance/test_random_effects.py \
 	tests/conformance/test_barrier_paths.py tests/ops \
 	tests/plugins/opencl tests/examples/test_demo.py tests/vendors/test_intel.py
 RUN_TESTS := TENSEL_FULL=$(FULL) TENSEL_MODELS=$(MODELS) $(BIN)/pytest -n auto --dist worksteal

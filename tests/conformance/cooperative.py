@@ -17,8 +17,13 @@ FOLDS = {
     "all": lambda runs, _: runs.all(1, keepdims=True),
     "broadcast": lambda runs, lane: runs[:, [lane]],
     "shuffle_xor": lambda runs, lane: runs[:, np.arange(runs.shape[1]) ^ lane],
+    "shuffle": lambda runs, lane: np.roll(runs, -lane, 1),
 }
-BY_LANE = ("broadcast", "shuffle_xor")
+BY_LANE = {
+    "broadcast": ", {}",
+    "shuffle_xor": ", {}",
+    "shuffle": ", (get_sub_group_local_id() + {}) % get_sub_group_size()",
+}
 ATOMICS = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
 ATOMICS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
@@ -87,7 +92,7 @@ class Collective(Cooperative):
 
     def exchange(self, _):
         self.may_count = False
-        return self.pick([self.folded, self.folded, self.tallied])()
+        return self.pick([self.folded, self.folded, self.tallied, self.swapped])()
 
     def folded(self):
         name, dtype = self.pick(list(FOLDS)), self.pick(["int32", "uint32"])
@@ -99,8 +104,25 @@ class Collective(Cooperative):
             result = np.broadcast_to(FOLDS[name](runs, lane), runs.shape)
             return machine.settle(result.reshape(-1, 1), dtype)
 
-        text = f"sub_group_{name}({value.text}{f', {lane}' * (name in BY_LANE)})"
+        text = f"sub_group_{name}({value.text}{BY_LANE.get(name, '').format(lane)})"
         return self.mixed_in([Term(text, run, dtype)])
+
+    def swapped(self):
+        """Each thread has a cell of its own, so that the order cannot matter."""
+        first, guess, second = (cast(self.index(3, 1), "int32") for _ in range(3))
+        cells = f"own{self.random.getrandbits(20)}"
+        cell = f"{cells}[LOCAL_ID_0]"
+        old, new = t.variable("was", "int32"), t.variable(cell, "int32")
+
+        def run(machine):
+            a, b, c = (term.run(machine) for term in (first, guess, second))
+            machine.values |= {old: a, new: np.where(a == b, c, a)}
+
+        text = (
+            f"__local int {cells}[{GROUP}]; atomic_xchg(&{cell}, {first.text}); "
+            f"int was = atomic_cmpxchg(&{cell}, {guess.text}, {second.text});"
+        )
+        return t.block([Term(text, run), self.mixed_in([old, new])])
 
     def tallied(self):
         name, dtype = self.pick(list(ATOMICS)), self.pick(["int32", "uint32"])

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from tests.conformance.test_barrier_paths import test_random_paths_around_barriers  # noqa: F401
 from tests.conformance.test_differential import test_random_kernels  # noqa: F401
+from tests.conformance.test_random_effects import test_random_effects  # noqa: F401
 
 import tensel as ts
 from tensel.runtime import discovery

@@ -61,7 +61,7 @@ def _variants(
         found = [
             each
             for each in found
-            if each.tiling.threads <= min(info.max_group_threads, info.max_group_size[0])
+            if each.tiling.threads <= tiling.most_threads(info)
             and each.local_bytes(precision, info) <= info.max_local_bytes
             and each.tiling.rows * (across + each.tiling.depth) <= 192 * each.tiling.threads
         ]

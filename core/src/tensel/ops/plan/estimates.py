@@ -15,7 +15,7 @@ import attrs
 from tensel.lower.options import Precision
 from tensel.model import DeviceInfo
 from tensel.ops.plan.descriptors import ceil_div, rounded_up
-from tensel.ops.plan.tiling import Tiling, units, uses_unit, value_bytes
+from tensel.ops.plan.tiling import Tiling, most_threads, units, uses_unit, value_bytes
 
 TRIED = 8
 """The variants that tuning measures."""
@@ -64,7 +64,7 @@ class Product:
     def fits(self, cut: Tiling) -> bool:
         """Whether the device can run it, with a little room for padding."""
         info, padded = self.info, 1 if uses_unit(self.precision, self.info) else 1.1
-        threads = min(info.max_group_threads, info.max_group_size[0])
+        threads = most_threads(info)
         room = padded * cut.stages * self.round_bytes(cut) <= info.max_local_bytes
         return room and cut.threads <= threads
 

@@ -22,9 +22,10 @@ def units(info: DeviceInfo) -> int:
     return info.compute_units or _ASSUMED_UNITS
 
 
-def most_threads(info: DeviceInfo, wanted: int) -> int:
-    """In a group of one axis."""
-    return min(wanted, info.max_group_threads, info.max_group_size[0])
+def most_threads(info: DeviceInfo, wanted: int | None = None) -> int:
+    """In a group of one axis, and no more than are wanted."""
+    most = min(info.max_group_threads, info.max_group_size[0])
+    return most if wanted is None else min(wanted, most)
 
 
 def precision_for(asked: Any, *dtypes: DType) -> Precision:

@@ -57,6 +57,12 @@ class Machine:
         self.known = np.ones(THREADS, bool)
         self.jumps = {}
 
+    def run(self, statements, result):
+        """The value of `result` after a program's statements."""
+        with np.errstate(all="ignore"):
+            block(statements).run(self)
+            return result.run(self)
+
     def settle(self, exact, dtype):
         """`exact` as a value of `dtype`."""
         value = ref.convert(exact, dtype)

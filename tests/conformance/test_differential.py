@@ -35,10 +35,7 @@ def evaluated(kernel, seed):
     generator = generator_of(kernel)(seed)
     statements, result = generator.program(length=3)
     machine = Machine(dict(generator.inputs))
-    with np.errstate(all="ignore"):
-        for statement in statements:
-            statement.run(machine)
-        values = result.run(machine)
+    values = machine.run(statements, result)
     text = " ".join(statement.text for statement in statements)
     inputs = {var.text: array for var, array in generator.inputs.items()}
     code = f"{text} => known ? {result.text} : (uint4)(0)"

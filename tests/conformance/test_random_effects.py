@@ -27,10 +27,7 @@ def made(dev, seed, args, folder):
     statements, result = generator.program(length=4)
     stored = generator.stored
     machine = Machine(generator.inputs | {stored: np.zeros((THREADS, 1), stored.dtype)})
-    with np.errstate(all="ignore"):
-        for statement in statements:
-            statement.run(machine)
-        values = result.run(machine)
+    values = machine.run(statements, result)
     known = machine.known
     for name, text in generator.files.items():
         (folder / name).write_text(text)

@@ -66,13 +66,14 @@ def test_resize_to_a_large_image(gpu_cases, shape):
     assert_matches(ops.resize(tensor, (727, 733), align_corners=True), expected, "uint8")
 
 
-def test_enlarged_rows_keep_nan_where_it_has_weight(gpu_cases):
-    x = gpu_cases.values((2, 101, 90, 4), "float16")
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_enlarged_rows_keep_nan_where_it_has_weight(gpu_cases, dtype):
+    x = gpu_cases.values((2, 101, 90, 4), dtype)
     x[1, 50, 40] = np.nan
     actual = ops.resize(gpu_cases.dev.tensor(x), (401, 179), align_corners=True).numpy()
     expected = reference.resize(np.nan_to_num(x), (1, 2), (401, 179), align_corners=True)
     expected[1, 197:204, 79:82] = np.nan
-    assert_matches(actual, expected, "float16")
+    assert_matches(actual, expected, dtype)
 
 
 def test_warp(cases):

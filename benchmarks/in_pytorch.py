@@ -69,14 +69,18 @@ def _graphs(dev: ts.Device) -> Iterator[Row]:
     """Each replay is waited for, and the changed ones include their `set`."""
     data, last = random((1, 64, 4)), ts.Elementwise("out_value = in_value + args.shift;")
     src, dst = dev.tensor(data), dev.zeros(data.shape)
-    with dev.record() as graph:
-        for _ in range(_LAUNCHES - 1):
-            AFFINE(src=src, dst=dst, gain=2.0, bias=1.0)
-        last(src=dst, dst=dst, shift=0.0)
-    values = itertools.cycle([1.0, 2.0, 3.0])
+
+    def recorded() -> ts.Graph:
+        with dev.record() as graph:
+            for _ in range(_LAUNCHES - 1):
+                AFFINE(src=src, dst=dst, gain=2.0, bias=1.0)
+            last(src=dst, dst=dst, shift=0.0)
+        return graph
+
+    values, other, graph = itertools.cycle([1.0, 2.0, 3.0]), recorded(), recorded()
     runs = {
-        "same": graph,
-        "one launch": lambda: graph.set(shift=next(values))(),
+        "same": recorded(),
+        "one launch": lambda: other.set(shift=next(values))(),
         "all launches": lambda: graph.set(gain=next(values))(),
     }
     seconds = _race(runs, rounds=101, calls=1)

@@ -69,6 +69,19 @@ def test_a_graph_is_one_launch_and_changes_in_place(stand_in, dev):
     assert_array_equal(x, ramp() + 29)
 
 
+def test_a_scalar_of_every_launch_soon_changes_one_node(stand_in, dev):
+    x = dev.tensor(ramp())
+    with dev.record() as graph:
+        for _ in range(20):
+            AFFINE(src=x, dst=x, gain=1, bias=0.0)
+    graph.set(bias=1.0).set(bias=2.0)()
+    stand_in.calls.clear()
+    graph.set(bias=0.5)()
+    del stand_in.calls["CtxGetCurrent"]
+    assert stand_in.calls == {"GraphExecKernelNodeSetParams": 1, "GraphLaunch": 1}
+    assert_array_equal(x, ramp() + 50)
+
+
 def test_each_gpu_has_its_context_and_the_threads_own_is_left(stand_in, dev):
     def work():
         results = [

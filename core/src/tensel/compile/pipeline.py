@@ -55,7 +55,8 @@ def compile_kernel(
     if definition.target and not traits.half_functions:
         # Native source would give halves to built-in functions, which such a driver refuses.
         traits = attrs.evolve(traits, half_arithmetic=False, rounds_half_conversions=False)
-    target = Target(info, traits, signature.hosted, functools.partial(library.function, traits))
+    find = functools.partial(library.function, traits)
+    target = Target(info, traits, signature.hosted, find, signature.relayed)
     with within_stack(definition.unit.source):
         lowered, context = lower_kernel(definition, signature, traits, info.zero_clamp)
         if _has_foreign_selectors(definition):

@@ -36,6 +36,7 @@ class Request:
         aliased: The tensors that share memory with another, one of the two being written.
         overlaps: For each (read, written) pair of those that have bytes in common, whether they
             are the very same values.
+        relayed: The scalars that the runtime gives in buffers.
     """
 
     compiler: Compiler
@@ -45,6 +46,7 @@ class Request:
     group: Triple | None
     aliased: frozenset[str] = frozenset()
     overlaps: Mapping[tuple[str, str], bool] = attrs.Factory(dict)
+    relayed: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -188,6 +190,7 @@ class Request:
             self.counts if "grid" in self.compiler.specialized else None,
             hosted,
             self._spread(group) if self.aliased else "",
+            self.relayed,
         )
         return self.compiler.emit(signature, printer, info)
 

@@ -108,6 +108,7 @@ class Signature:
         counts: The threads on each axis, if they are compiled in.
         hosted: Whether our own runtime launches it, and so can supply buffers for large arrays.
         spread: Where tensors are aliased, the coordinates along which there are several threads.
+        relayed: The scalars that the runtime gives in buffers, and not as uniforms.
     """
 
     tensors: tuple[tuple[str, TensorType], ...] = ()
@@ -117,3 +118,4 @@ class Signature:
     counts: Triple | None = None
     hosted: bool = False
     spread: str = ""
+    relayed: tuple[str, ...] = ()

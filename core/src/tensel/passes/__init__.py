@@ -9,6 +9,7 @@ from tensel.passes.portable import make_portable
 from tensel.passes.predication import predicate_barriers
 from tensel.passes.prune import prune
 from tensel.passes.quirks import evade_compiler_faults
+from tensel.passes.relay import relay_scalars
 from tensel.passes.requirements import check_device_limits, check_dialect_limits
 from tensel.passes.spill import spill_arrays
 from tensel.passes.subgroups import rewrite_subgroups
@@ -24,6 +25,7 @@ PASSES: tuple[Callable[[ir.Module, Target], ir.Module], ...] = (
     evade_compiler_faults,
     make_portable,
     seal_loops,
+    relay_scalars,
     prune,
     check_dialect_limits,
     spill_arrays,

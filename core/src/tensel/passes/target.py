@@ -15,9 +15,11 @@ class Target:
     Attributes:
         hosted: Whether our own runtime launches it, and so can supply buffers for large arrays.
         library: Gives the function that stands in for an operation, by name, if there is one.
+        relayed: The scalars that the runtime gives in buffers.
     """
 
     info: DeviceInfo
     traits: ir.Traits
     hosted: bool
     library: Callable[[str], ir.Function | None]
+    relayed: tuple[str, ...] = ()

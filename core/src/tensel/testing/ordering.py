@@ -115,6 +115,17 @@ class Graphs:
         step()
         assert_holds(total, ramp() + 20_000 + 2 * sum(range(20)) + 1)
 
+    def test_a_scalar_of_many_launches_keeps_changing(self, dev: ts.Device) -> None:
+        """From its second change on, they read it from memory."""
+        total, expected = dev.tensor(ramp(), storage="buffer"), ramp()
+        with dev.record() as graph:
+            for _ in range(10):
+                AFFINE(src=total, dst=total, gain=1.0, bias=0)
+        for bias, gain in (1, 1.0), (-2, 1.0), (3, -1.0), (40, 1.0), (5, 1.0):
+            graph.set(bias=bias, gain=gain)()
+            expected += 10 * bias * (gain > 0)
+        assert_holds(total, expected)
+
     def test_a_profile_has_a_row_for_each_launch(self, dev: ts.Device) -> None:
         total = dev.tensor(ramp(), storage="buffer")
         with dev.record() as graph:

@@ -13,6 +13,7 @@ from tensel.model import DeviceInfo
 from tensel.runtime.engine import Engine
 from tensel.runtime.launch import timing, tuning
 from tensel.runtime.launch.profile import Profile
+from tensel.runtime.launch.relay import Relay
 from tensel.runtime.launch.replay import Replay
 from tensel.runtime.launch.script import EXPORTERS, Nested, Script
 from tensel.runtime.launch.transcript import Passage, Transcript, joined
@@ -29,8 +30,12 @@ class Graph:
 
     def _take(self, passages: list[Passage]) -> None:
         whole = joined(passages)
-        self._replay = Replay(self._engine.queue, whole.works)
+        self._relay = Relay(self._engine, whole.works)
         self._passages, self._prepare = passages, whole.prepare
+
+    @property
+    def _replay(self) -> Replay:
+        return self._relay.recorded
 
     @contextmanager
     def recording(self) -> Iterator[Self]:
@@ -51,7 +56,7 @@ class Graph:
                 self._replay.run()
                 entries.append(Nested(self._script, dict(self._changed)))
         else:
-            self._replay.run()
+            self._relay.run()
 
     def export(
         self,
@@ -87,8 +92,8 @@ class Graph:
 
     def set(self, /, **scalars: Any) -> Self:
         """Change a scalar in every launch that has one of that name."""
-        with self._replay.queue.lock:
-            self._replay.set(scalars)
+        with self._engine.queue.lock:
+            self._relay.set(scalars)
             self._changed |= {name: copy.copy(value) for name, value in scalars.items()}
         return self
 

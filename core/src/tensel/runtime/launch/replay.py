@@ -57,7 +57,7 @@ class Replay:
             self._epoch = epoch
 
     @functools.cached_property
-    def _uses(self) -> dict[str, dict[ir.Type, list[int]]]:
+    def uses(self) -> dict[str, dict[ir.Type, list[int]]]:
         """For each scalar and each type that it has, the launches that take it so."""
         uses: dict[str, dict[ir.Type, list[int]]] = {}
         for at, work in enumerate(self.works):
@@ -68,20 +68,24 @@ class Replay:
     def check(self, values: Mapping[str, Any]) -> None:
         """Raise unless each value is for a scalar of these launches, and suits its type."""
         for name, value in values.items():
-            if name not in self._uses:
-                hint = one_of(name, sorted(self._uses))
+            if name not in self.uses:
+                hint = one_of(name, sorted(self.uses))
                 raise ArgumentError(f"there is no scalar `{name}` to set: {hint}")
-            for type in self._uses[name]:
+            for type in self.uses[name]:
                 scalars.coerce(name, value, type)
 
     def set(self, values: Mapping[str, Any]) -> None:
         """Give some scalars other values, in place if the driver can. The lock must be held."""
         self.check(values)
-        changed = {at for name in values for each in self._uses[name].values() for at in each}
+        changed = {at for name in values for each in self.uses[name].values() for at in each}
         values = {name: copy.copy(value) for name, value in values.items()}
+        self.exchange({at: self.works[at].with_values(values) for at in changed})
+
+    def exchange(self, changed: Mapping[int, Work]) -> None:
+        """Put in the place of some launches what `with_values` made of them."""
         works, parts, command = self.works[:], self._parts, self._command
-        for at in changed:
-            works[at] = works[at].with_values(values)
+        for at, work in changed.items():
+            works[at] = work
         # Without its commands for now, so that Ctrl-C cannot leave some of them out of date.
         self.works, self._parts, self._command = works, {}, None
         for at in filter(parts.__contains__, changed):

@@ -26,9 +26,13 @@ class Work:
     """
 
     def __init__(
-        self, executable: Executable, memories: Sequence[Memory], values: Mapping[str, Any]
+        self,
+        executable: Executable,
+        memories: Sequence[Memory],
+        values: Mapping[str, Any],
+        relays: Mapping[Any, Memory] | None = None,
     ) -> None:
-        self.executable, self.memories = executable, memories
+        self.executable, self.memories, self._relays = executable, memories, relays or {}
         self.values = {name: copy.copy(values[name]) for name in executable.request.scalars}
         self._scalars = executable.pack_scalars(values)
         self.written = [memories[at] for at in executable.written]
@@ -49,6 +53,8 @@ class Work:
 
     def _own_memory(self, name: str | None) -> Memory:
         executable, engine = self.executable, self.executable.engine
+        if name in self._relays:
+            return self._relays[name]
         if name == TABLES:
             return executable.tables
         if name == LOG:
@@ -140,7 +146,7 @@ class Work:
     def on(self, executable: Executable, stand_ins: Mapping[Hashable, Memory]) -> Self:
         """The same launch by another executable, with other memory in place of some."""
         memories = [stand_ins.get(place_of(memory), memory) for memory in self.memories]
-        return type(self)(executable, memories, self.values)
+        return type(self)(executable, memories, self.values, self._relays)
 
     def settled(self) -> Self:
         """This launch, once its program is built."""

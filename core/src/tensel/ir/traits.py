@@ -45,6 +45,8 @@ class Traits:
         intrinsics: The functions that it has; core supplies the other optional ones.
         buffer_dtypes: The dtypes that a buffer can be declared with. Narrower ones that are
             left out are packed into uint32 words.
+        stores_small_pieces: Whether it can even so declare a buffer of single uint8s or uint16s.
+            Core asks for one to write less than a word, which otherwise takes two atomics.
         half_arithmetic: Whether it has a half type to compute in.
         half_functions: Whether its intrinsics take that type. If not, they are given floats.
         rounds_half_buffers: Whether a float that is stored to a float16 buffer, or passed to
@@ -73,6 +75,7 @@ class Traits:
 
     intrinsics: frozenset[str] = REQUIRED_INTRINSICS
     buffer_dtypes: frozenset[DType] = frozenset({DType.FLOAT32, DType.INT32, DType.UINT32})
+    stores_small_pieces: bool = False
     half_arithmetic: bool = False
     half_functions: bool = True
     rounds_half_buffers: bool = False

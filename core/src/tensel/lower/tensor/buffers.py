@@ -8,12 +8,15 @@ from tensel.lower.tensor import codec
 from tensel.model import Access, DType, ResourceKind
 from tensel.model.enums import STORED_AS
 
+_UNSIGNED = {1: DType.UINT8, 2: DType.UINT16}
+
 
 class Buffer:
     """A tensor's buffer, as an array of pieces of `lanes` values.
 
     Attributes:
-        packed: Whether the values lie in uint words, for want of their own type.
+        packed: Whether the values lie in unsigned integers, for want of their own type.
+        shares_words: Whether several pieces then lie in each.
     """
 
     def __init__(self, build: Builder, name: str, type: TensorType, use: TensorUse) -> None:
@@ -26,12 +29,16 @@ class Buffer:
             use.atomic and not own_atomics
         )
         self._bytes = self.lanes * self.stored.itemsize
-        merges = self.packed and self._bytes < 4 and Access.WRITE in use.access
+        small, written = self.packed and self._bytes < 4, Access.WRITE in use.access
+        apart = small and written and build.traits.stores_small_pieces
+        self.shares_words = small and not apart
+        merges = self.shares_words and written
+        words = _UNSIGNED[self._bytes] if apart else DType.UINT32
         self.resource = ir.ResourceVar(
             name,
             name,
             ResourceKind.BUFFER,
-            DType.UINT32 if self.packed else self.stored,
+            words if self.packed else self.stored,
             max(1, self._bytes // 4) if self.packed else self.lanes,
             Access.READ_WRITE if type.aliased or merges else use.access,
             atomic=use.atomic or merges,
@@ -54,7 +61,7 @@ class Buffer:
         build = self._build
         if not self.packed:
             return self._element(index)
-        if self._bytes >= 4:
+        if not self.shares_words:
             words = build.lanes(self._element(index))
         else:
             word, shift = self._within_word(index)
@@ -78,7 +85,7 @@ class Buffer:
         if self.packed:
             words = codec.pack(build, wide, self.stored)
             wide = build.construct(ir.vector(Kind.UINT, len(words)), *words)
-        if not self.packed or self._bytes >= 4:
+        if not self.shares_words:
             build.effect(ir.Store(self.resource, index, wide))
             return
         word, shift = (build.let(part) for part in self._within_word(index))

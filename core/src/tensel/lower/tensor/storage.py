@@ -212,7 +212,7 @@ class Stored:
     def _gather(self, pieces: list[ir.Expr], s: ir.Expr) -> ir.Expr:
         build, buffer, sure = self._build, self.buffer, self._sure_pieces()
         type = ir.vector(codec.wide_kind(buffer.stored), 4)
-        if buffer.packed and buffer.stored.itemsize == 1 and self._type.adjacent and sure > 2:
+        if buffer.shares_words and buffer.stored.itemsize == 1 and self._type.adjacent and sure > 2:
             last = (
                 build.select(self._is_whole(s), pieces[3], pieces[sure - 1])
                 if sure < 4

@@ -147,7 +147,8 @@ class Pipeline:
         with self._context.frame.scope():
             value = build.binary("+", counter.first, build.binary("*", round_, counter.step))
             low = intervals.interval(counter.first)[0]
-            var = ir.Var(ir.INT, counter.symbol.name, interval=(low, max(low, counter.last)))
+            high = min(counter.last, intervals.interval(value)[1])
+            var = ir.Var(ir.INT, counter.symbol.name, interval=(low, max(low, high)))
             build.emit(ir.Declare(var, value))
             build.declared[var] = value
             self._values.references.bindings[counter.symbol] = var

@@ -38,6 +38,9 @@ FLOAT_ATOMICS = "GL_NV_shader_atomic_float"
 NEAREST_HALVES = "GL_NV_gpu_shader5"
 """With NVIDIA's own halves, `packHalf2x16` rounds to nearest even. GLSL leaves that open."""
 
+_SMALL = {DType.UINT8: "uint8_t", DType.UINT16: "uint16_t"}
+"""The same extension's types for less than a word."""
+
 # Core supplies `mul_hi`: Mesa 22 gets `umulExtended` wrong where it knows the operands.
 _ON_BITS = {
     "popcount": "uint tsl_popcount(uint x) { return uint(bitCount(x)); }",
@@ -100,7 +103,12 @@ class GlslPrinter(Printer):
     def traits(cls, info: DeviceInfo) -> ir.Traits:
         atomics = cls._is_desktop() and FLOAT_ATOMICS in info.features
         rounds = NEAREST_HALVES in info.features
-        return attrs.evolve(super().traits(info), float_atomics=atomics, rounds_half_buffers=rounds)
+        return attrs.evolve(
+            super().traits(info),
+            float_atomics=atomics,
+            rounds_half_buffers=rounds,
+            stores_small_pieces=rounds and cls._is_desktop(),
+        )
 
     def slot_space(self, resource: ir.ResourceVar | None) -> str:
         if resource is None:
@@ -132,6 +140,8 @@ class GlslPrinter(Printer):
             extensions += [f"GL_KHR_shader_subgroup_{part}" for part in sorted({"basic", *parts})]
         if any(each.atomic and each.dtype.is_float for each in module.resources):
             extensions.append(FLOAT_ATOMICS)
+        if any(each.kind is ResourceKind.BUFFER and each.dtype in _SMALL for each in module.resources):
+            extensions.append(NEAREST_HALVES)
         yield self._VERSION
         yield from (f"#extension {name} : require" for name in extensions)
 
@@ -142,7 +152,7 @@ class GlslPrinter(Printer):
             qualifiers += "readonly "
         elif resource.access is Access.WRITE and not resource.atomic:
             qualifiers += "writeonly "
-        element = self.type_name(resource.element)
+        element = _SMALL.get(resource.dtype) or self.type_name(resource.element)
         block = f"Buffer{slot} {{ {element} {self.names[resource]}[]; }}"
         return f"layout(std430, binding = {slot}) {qualifiers}buffer {block};"
 
@@ -182,6 +192,16 @@ class GlslPrinter(Printer):
 
     def spell_bitcast(self, node: ir.Bitcast) -> str:
         return f"{_BITCASTS[node.value.type.kind, node.type.kind]}({self.expr(node.value)})"
+
+    def spell_load(self, node: ir.Load) -> str:
+        element = super().spell_load(node)
+        return f"uint({element})" if node.resource.dtype in _SMALL else element
+
+    def store(self, node: ir.Store) -> str:
+        if small := _SMALL.get(node.resource.dtype):
+            element = f"{self.names[node.resource]}[{self.expr(node.index)}]"
+            return f"{element} = {small}({self.expr(node.value)})"
+        return super().store(node)
 
     def spell_load_texel(self, node: ir.LoadTexel) -> str:
         level = "" if node.resource.kind is ResourceKind.IMAGE_BUFFER else ", 0"

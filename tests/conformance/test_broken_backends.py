@@ -95,7 +95,8 @@ def uploads_jump_the_queue(driver):
         return call
 
     driver.compile = compile_lazily
-    driver.download, driver.signal = map(after_the_queue, (driver.download, driver.signal))
+    for name in "download", "download_soon", "signal":
+        setattr(driver, name, after_the_queue(getattr(driver, name)))
 
 
 def replays_backwards(driver):

@@ -8,6 +8,7 @@ from tensel.plugins.bridge import Bridge, Link, Route
 from tensel.plugins.driver import (
     Bytes,
     Command,
+    Download,
     Driver,
     Program,
     Resource,
@@ -29,6 +30,7 @@ __all__ = [
     "CRunner",
     "Command",
     "DlpackArray",
+    "Download",
     "Driver",
     "Importer",
     "Link",

@@ -71,6 +71,14 @@ class Signal(abc.ABC):
         """Whether all work before this point is done. It never blocks."""
 
 
+class Download(Signal):
+    """The point in a queue at which a resource's contents have reached the host."""
+
+    @abc.abstractmethod
+    def finish(self, out: Bytes) -> None:
+        """Fill `out` with them. It is called once at most, after `poll` was true."""
+
+
 class Program(abc.ABC, Generic[R]):
     """A compiled kernel. Its native objects go when it, and its commands, are collected.
 
@@ -145,6 +153,13 @@ class Driver(abc.ABC, Generic[R]):
     @abc.abstractmethod
     def download(self, resource: R, out: Bytes) -> None:
         """Fill `out` with all the contents, as earlier work left them."""
+
+    def download_soon(self, resource: R) -> Download | None:
+        """Submit all work so far, and behind it a copy of the contents to memory of its own.
+
+        That saves a second wait for the device. With None, core waits and then calls `download`.
+        """
+        return None
 
     @abc.abstractmethod
     def copy(self, source: R, destination: R) -> None:

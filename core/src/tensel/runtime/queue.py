@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from tensel.errors import DeviceError
-from tensel.plugins import Driver, Signal
+from tensel.plugins import Bytes, Driver, Resource, Signal
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -171,6 +171,15 @@ class Queue:
     def synchronize(self) -> None:
         """Wait for all work so far."""
         self.wait(self.call(self.driver.signal))
+
+    def download(self, resource: Resource, out: Bytes) -> None:
+        """Wait for all work so far, and read what it left in a resource."""
+        if begun := self.call(self.driver.download_soon, resource):
+            self.wait(begun)
+            self.call(begun.finish, out)
+        else:
+            self.synchronize()
+            self.call(self.driver.download, resource, out)
 
 
 _queues: weakref.WeakSet[Queue] = weakref.WeakSet()

@@ -61,13 +61,12 @@ class View:
         if staging := self._staging(upward=False):
             copy(self, staging)
             return staging.numpy(out)
-        queue.synchronize()
         dtype, ordered = descriptor.dtype.numpy, descriptor.is_in_host_order
         if ordered and out is not None and out.dtype == dtype and out.flags.c_contiguous:
             data = out
         else:
             data = np.empty(descriptor.nbytes // dtype.itemsize, dtype)
-        queue.call(queue.driver.download, self.memory.resource, _bytes(data))
+        queue.download(self.memory.resource, _bytes(data))
         if data is out:
             return out
         array = data.reshape(descriptor.shape) if ordered else descriptor.unpack(data)

@@ -7,7 +7,7 @@ from typing import Any
 from tensel import LimitError
 from tensel.emit import Manifest
 from tensel.model import Allocation
-from tensel.plugins import Bytes, Command, Driver, Program, Signal, Wrapped
+from tensel.plugins import Bytes, Command, Download, Driver, Program, Signal, Wrapped
 from tensel_webgpu import adapters, native, resources
 from tensel_webgpu.buffer_copy import BufferCopy
 from tensel_webgpu.printer import WgslPrinter
@@ -61,6 +61,10 @@ class WebGpuDriver(Driver[GpuResource]):
     @native.translated_errors()
     def download(self, resource: GpuResource, out: Bytes) -> None:
         self._transfers.download(resource, out)
+
+    @native.translated_errors()
+    def download_soon(self, resource: GpuResource) -> Download | None:
+        return self._transfers.download_soon(resource)
 
     @functools.cached_property
     def _copy_buffer(self) -> BufferCopy:

@@ -1,15 +1,17 @@
 """Moving bytes: to and from the host, between resources, and clearing."""
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from tensel import DeviceError
 from tensel.model import Allocation
-from tensel.plugins import Bytes
+from tensel.plugins import Bytes, Download
 from tensel_webgpu import native
 from tensel_webgpu.native import Handle, checked, ffi, lib
 from tensel_webgpu.queue import Submitter
@@ -17,6 +19,9 @@ from tensel_webgpu.resources import GpuResource
 
 _PIECE_BYTES = 8 << 20
 """The most that is staged at once, so that a large transfer needs no second copy of it all."""
+
+_HELD_BYTES = 1 << 20
+"""The largest upload that waits for the next submission, which costs more than it does."""
 
 _ROW_ALIGNMENT = 256
 
@@ -82,15 +87,48 @@ def encode_copy(source: GpuResource, destination: GpuResource, encoder: Handle) 
         )
 
 
+class _Stage:
+    """A buffer for the host to read, and the status of its mapping once that is known."""
+
+    def __init__(self, device: Any, size: int) -> None:
+        self.device = native.handle(device)
+        self.buffer = device.create_buffer(
+            size=1 << (size - 1).bit_length(), usage="MAP_READ|COPY_DST"
+        )
+        self.handle, self.status = native.handle(self.buffer), deque[int](maxlen=1)
+        self.on_mapped = native.callback_info(device, "BufferMap", self.status.append)
+
+
+@attrs.frozen
+class _Mapping(Download):
+    stage: _Stage
+    piece: _Piece
+    spare: deque[_Stage]
+
+    def poll(self) -> bool:
+        if not self.stage.status:
+            lib.wgpuDevicePoll(self.stage.device, False, ffi.NULL)
+        return bool(self.stage.status)
+
+    def finish(self, out: Bytes) -> None:
+        stage, piece = self.stage, self.piece
+        if stage.status.pop() != lib.WGPUMapAsyncStatus_Success:
+            raise DeviceError("wgpu cannot read the device's memory; the device may be lost")
+        size = piece.rows * piece.pitch
+        mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(stage.handle, 0, size), size)
+        rows = np.frombuffer(mapped, np.uint8).reshape(piece.rows, piece.pitch)
+        piece.within(out)[...] = rows[:, : piece.row_bytes]
+        lib.wgpuBufferUnmap(stage.handle)
+        self.spare.append(stage)
+
+
 class Mover:
     """Transfers that need staging memory."""
 
     def __init__(self, queue: Submitter) -> None:
         self._queue = queue
         self._device = queue.device
-        self._staging: Any = None
-        self._mapped: deque[int] = deque(maxlen=1)
-        self._on_mapped = native.callback_info(queue.device, "BufferMap", self._mapped.append)
+        self._spare: deque[_Stage] = deque(maxlen=1)
 
     @functools.cached_property
     def _zeros(self) -> Any:
@@ -117,7 +155,10 @@ class Mover:
             self._write(resource, piece, piece.within(data))
             if piece.start:
                 self._queue.wait()
-            self._queue.submit()
+            if resource.allocation.nbytes > _HELD_BYTES:
+                self._queue.submit()
+            else:
+                self._queue.add(_carry_writes)
 
     def _write(self, resource: GpuResource, piece: _Piece, rows: Bytes) -> None:
         queue = native.handle(self._device.queue)
@@ -133,30 +174,32 @@ class Mover:
 
     def download(self, resource: GpuResource, out: Bytes) -> None:
         """Fill `out` with the contents."""
-        # Taken, so that an interrupted download leaves no mapped buffer for the next to submit.
-        staging, self._staging = self._staging, None
         for piece in _pieces(resource.allocation):
-            size = piece.rows * piece.pitch
-            if staging is None or staging.size < size:
-                staging = self._device.create_buffer(size=size, usage="MAP_READ|COPY_DST")
-            self._queue.add(functools.partial(_encode_read, resource, piece, staging))
-            self._queue.flush()
-            self._read(staging, piece, out)
-        self._staging = staging
-
-    def _read(self, staging: Any, piece: _Piece, out: Bytes) -> None:
-        buffer, size = native.handle(staging), piece.rows * piece.pitch
-        self._mapped.clear()
-        lib.wgpuBufferMapAsync(buffer, lib.WGPUMapMode_Read, 0, size, self._on_mapped)
-        self._queue.wait()
-        while not self._mapped:  # A thread of the user's may have polled, and be calling back.
+            begun = self._begin_read(resource, piece)
             self._queue.wait()
-        if self._mapped.pop() != lib.WGPUMapAsyncStatus_Success:
-            raise DeviceError("wgpu cannot read the device's memory; the device may be lost")
-        mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), size)
-        rows = np.frombuffer(mapped, np.uint8).reshape(piece.rows, piece.pitch)
-        piece.within(out)[...] = rows[:, : piece.row_bytes]
-        lib.wgpuBufferUnmap(buffer)
+            while not begun.poll():  # A thread of the user's may have polled, and be calling back.
+                self._queue.wait()
+            begun.finish(out)
+
+    def download_soon(self, resource: GpuResource) -> Download | None:
+        """Begin to read a resource, if it is one piece."""
+        first, *more = itertools.islice(_pieces(resource.allocation), 2)
+        return None if more else self._begin_read(resource, first)
+
+    def _begin_read(self, resource: GpuResource, piece: _Piece) -> Download:
+        size = piece.rows * piece.pitch
+        # Taken, so that an interrupted download leaves no mapped buffer for the next to submit.
+        stage = self._spare.pop() if self._spare else None
+        if stage is None or stage.buffer.size < size:
+            stage = _Stage(self._device, size)
+        self._queue.add(functools.partial(_encode_read, resource, piece, stage.buffer))
+        self._queue.flush()
+        lib.wgpuBufferMapAsync(stage.handle, lib.WGPUMapMode_Read, 0, size, stage.on_mapped)
+        return _Mapping(stage, piece, self._spare)
+
+
+def _carry_writes(encoder: Handle) -> None:
+    """A step that does nothing, but needs a submission."""
 
 
 def _encode_read(resource: GpuResource, piece: _Piece, staging: Any, encoder: Handle) -> None:

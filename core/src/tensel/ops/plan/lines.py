@@ -43,7 +43,10 @@ def _teams(length: int, adjacent: bool, info: DeviceInfo) -> list[tuple[int, int
     A larger team holds less of a line in each thread, and takes more turns to fold it. If a line
     is not contiguous, it is a group's teams that must read enough of memory side by side.
     """
-    most, least = 1 << most_threads(info, 4 * _GROUP).bit_length() - 1, _power_of_two(length / _MOST_HELD)
+    most, least = (
+        1 << most_threads(info, 4 * _GROUP).bit_length() - 1,
+        _power_of_two(length / _MOST_HELD),
+    )
     usual = min(_power_of_two(length / _HELD), _GROUP if adjacent else max(least, _SCATTERED))
     teams = [n for n in (usual, usual // 2, 2 * usual) if least <= n <= _GROUP]
     wide = [(n, max(_GROUP, min(each * n, most))) for each in (16, 8) for n in teams]

@@ -12,8 +12,9 @@ import numpy as np
 from tensel import DeviceError
 from tensel.emit import Manifest
 from tensel.model import Access, Allocation, DeviceInfo
-from tensel.plugins import Bytes, Command, Driver, Signal, Wrapped
+from tensel.plugins import Bytes, Command, Download, Driver, Signal, Wrapped
 from tensel_glsl.device import resources, transfers, wrapping
+from tensel_glsl.device.builders import Builders
 from tensel_glsl.device.program import GlProgram, Submission
 from tensel_glsl.device.resources import GlResource
 from tensel_glsl.gl import enums as e
@@ -22,6 +23,7 @@ from tensel_glsl.gl.api import delete, query
 from tensel_glsl.gl.buffer_object import BufferObject
 from tensel_glsl.gl.context import GlContext
 from tensel_glsl.gl.dispatch import Dispatch, Slot
+from tensel_glsl.gl.staging import PIECE, Staging
 from tensel_glsl.gl.sync import EglFence, GlFence, SyncObject
 from tensel_glsl.source.printer import GlslPrinter
 
@@ -41,13 +43,26 @@ class _FenceSignal(Signal):
         return bool(self.native.done)
 
 
+def _slots(manifest: Manifest) -> list[Slot]:
+    return [
+        Slot(each.tensor or each.name, each.space, each.slot, Access.WRITE in each.access)
+        for each in manifest.bindings
+    ]
+
+
 class GlDriver(Driver[GlResource]):
-    """A driver on a context of our own, which it `owns`, or on the user's."""
+    """A driver on a context of our own, which it `owns`, or on the user's.
+
+    Args:
+        builders: What builds programs beside one another, if the context itself does not.
+    """
 
     printer = GlslPrinter
 
-    def __init__(self, context: GlContext, info: DeviceInfo, *, owns: bool) -> None:
-        self.context, self.info, self._owns = context, info, owns
+    def __init__(
+        self, context: GlContext, info: DeviceInfo, *, owns: bool, builders: Builders | None = None
+    ) -> None:
+        self.context, self.info, self._owns, self._builders = context, info, owns, builders
         self.native = context.native
         self.lock = context.lock
         # Sparse buffers cannot be mapped, which moderngl does to read one.
@@ -83,6 +98,16 @@ class GlDriver(Driver[GlResource]):
     def download(self, resource: GlResource, out: Bytes) -> None:
         self._transfer(transfers.download, resource, out)
 
+    def download_soon(self, resource: GlResource) -> Download | None:
+        memory, size = resource.memory, resource.allocation.nbytes
+        if not memory.buffer or size > PIECE:
+            return None
+        with self.context as gl:
+            gl.MemoryBarrier(e.ALL_BARRIER_BITS)
+            memory.check()
+            staging = Staging.of(self.context)
+            return staging.fetch_soon(memory.buffer, memory.offset, size, self._fence)
+
     def copy(self, source: GlResource, destination: GlResource) -> None:
         self._transfer(transfers.copy, source, destination)
 
@@ -93,16 +118,15 @@ class GlDriver(Driver[GlResource]):
         return wrapping.wrap(self.context, native)
 
     def compile(self, source: str, manifest: Manifest, binary: bytes | None) -> GlProgram:
-        return self.compile_soon(source, manifest, binary)()
+        return GlProgram(self.context, source, _slots(manifest), binary).checked()
 
     def compile_soon(
         self, source: str, manifest: Manifest, binary: bytes | None
     ) -> Callable[[], GlProgram]:
-        slots = [
-            Slot(each.tensor or each.name, each.space, each.slot, Access.WRITE in each.access)
-            for each in manifest.bindings
-        ]
-        return GlProgram(self.context, source, slots, binary).checked
+        if binary or not self._builders:
+            return GlProgram(self.context, source, _slots(manifest), binary).checked
+        built = self._builders.begin(source)
+        return lambda: self.compile(source, manifest, built())
 
     def batch(self, commands: Sequence[Command]) -> Command:
         steps: list[Command] = []
@@ -162,6 +186,8 @@ class GlDriver(Driver[GlResource]):
         return (ended - began) * 1e-9
 
     def close(self) -> None:
+        if self._builders:
+            self._builders.close()
         # The user's context may be gone already, or another thread's.
         with contextlib.suppress(DeviceError):
             self.context.close()

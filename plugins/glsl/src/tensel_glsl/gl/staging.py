@@ -3,15 +3,17 @@
 On NVIDIA, GL's own transfers from ordinary memory run at a tenth of this speed.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import numpy as np
 
-from tensel.plugins import Bytes
+from tensel.plugins import Bytes, Download
 from tensel_glsl.gl.buffer_object import BufferObject
 from tensel_glsl.gl.context import GlContext
-from tensel_glsl.gl.sync import GlFence
+from tensel_glsl.gl.sync import GlFence, SyncObject
 
 PIECE = 8 << 20
 _ALIGNMENT = 256
@@ -34,6 +36,20 @@ def _move(source: Bytes, destination: Bytes) -> None:
         each.result()
 
 
+@attrs.frozen
+class _Arrival(Download):
+    fence: SyncObject
+    buffer: BufferObject
+    spare: deque[BufferObject]
+
+    def poll(self) -> bool:
+        return self.fence.done
+
+    def finish(self, out: Bytes) -> None:
+        _move(np.asarray(self.buffer.storage)[: out.size], out)
+        self.spare.append(self.buffer)
+
+
 class Staging:
     """Two halves, so that the host works on one while the GPU works on the other.
 
@@ -46,6 +62,7 @@ class Staging:
         self.name, self._bytes = whole.name, np.asarray(whole.storage)
         self._half, self._used = 0, 0
         self._other_is_free: GlFence | None = None
+        self._spare: deque[BufferObject] = deque(maxlen=1)
 
     @classmethod
     def of(cls, context: GlContext) -> "Staging":
@@ -85,6 +102,15 @@ class Staging:
             earlier = latest
         if earlier:
             self._receive(*earlier)
+
+    def fetch_soon(self, name: int, offset: int, size: int, fence: type[SyncObject]) -> Download:
+        """Begin to read from a buffer object, into memory that no other transfer will touch."""
+        context, buffer = self._context, self._spare.pop() if self._spare else None
+        if buffer is None or buffer.size < size:
+            buffer = BufferObject.create(context, 1 << (size - 1).bit_length(), None, True)
+        context.gl.CopyNamedBufferSubData(name, buffer.name, offset, 0, size)
+        context.gl.check("a download")
+        return _Arrival(fence(context), buffer, self._spare)
 
     def _receive(self, arrived: GlFence, offset: int, out: Bytes) -> None:
         arrived.wait()

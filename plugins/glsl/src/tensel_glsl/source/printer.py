@@ -140,7 +140,9 @@ class GlslPrinter(Printer):
             extensions += [f"GL_KHR_shader_subgroup_{part}" for part in sorted({"basic", *parts})]
         if any(each.atomic and each.dtype.is_float for each in module.resources):
             extensions.append(FLOAT_ATOMICS)
-        if any(each.kind is ResourceKind.BUFFER and each.dtype in _SMALL for each in module.resources):
+        if any(
+            each.kind is ResourceKind.BUFFER and each.dtype in _SMALL for each in module.resources
+        ):
             extensions.append(NEAREST_HALVES)
         yield self._VERSION
         yield from (f"#extension {name} : require" for name in extensions)

@@ -1,5 +1,6 @@
 """Scalar arguments: the type that a value has, and its lanes in that type."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,14 @@ def _advice(name: str, lanes: list[Any]) -> str:
         if all(LIMITS[kind][0] <= lane <= LIMITS[kind][1] for lane in lanes):
             return f"Pin its type with scalars={{{name!r}: '{kind}{suffix}'}}"
     return "No integer type holds that, and a float would round it; pass it in 32-bit parts"
+
+
+def snapshot(values: dict[str, Any]) -> dict[str, Any]:
+    """Values that stay as they are, even if the caller changes a list or an array."""
+    for value in values.values():
+        if type(value) is not float and type(value) is not int:
+            return {name: copy.copy(each) for name, each in values.items()}
+    return values
 
 
 def kind_key(value: Any) -> object:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import attrs
 
 from tensel.compile.groups import triple
+from tensel.compile.scalars import snapshot
 from tensel.errors import ArgumentError, LimitError
 from tensel.plugins import Triple
 from tensel.runtime.arguments import Arguments
@@ -74,7 +75,7 @@ class Launch:
                 arguments = bound.arguments.swapped(tensors)
                 self._bound = _Bound.of(bound.unshared, arguments, bound.work.values | scalars)
             else:
-                bound.replay.set(scalars)
+                bound.replay.set(snapshot(scalars))
         return self
 
     def time(self) -> float:

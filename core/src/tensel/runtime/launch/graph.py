@@ -1,6 +1,5 @@
 """`Graph`: launches that are recorded once and replayed as one submission."""
 
-import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any, Self
 
 import attrs
 
+from tensel.compile.scalars import snapshot
 from tensel.model import DeviceInfo
 from tensel.runtime.engine import Engine
 from tensel.runtime.launch import timing, tuning
@@ -92,9 +92,10 @@ class Graph:
 
     def set(self, /, **scalars: Any) -> Self:
         """Change a scalar in every launch that has one of that name."""
+        values = snapshot(scalars)
         with self._engine.queue.lock:
-            self._relay.set(scalars)
-            self._changed |= {name: copy.copy(value) for name, value in scalars.items()}
+            self._relay.set(values)
+            self._changed |= values
         return self
 
     def tune(

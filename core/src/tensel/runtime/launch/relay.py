@@ -5,9 +5,7 @@ scalar of many launches has been set twice, they are compiled again to read it f
 launch, which comes first, writes it there, and from then on only that one changes.
 """
 
-import collections
 import contextlib
-import copy
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -40,13 +38,23 @@ class _Form:
 
     Attributes:
         replay: A launch for each of `written`, and then the graph's own.
-        written: The scalars that are in memory, with their types.
+        written: For each scalar that is in memory, the launch that writes it, and its type.
         takers: For each scalar, the launches that still take it as a uniform.
     """
 
     replay: Replay
-    written: Mapping[str, ir.Type]
+    written: Mapping[str, tuple[int, ir.Type]]
     takers: Mapping[str, Sequence[int]]
+
+    def set(self, values: Mapping[str, Any]) -> None:
+        works, changed = self.replay.works, {}
+        for name, value in values.items():
+            if name in self.written:
+                at, type = self.written[name]
+                changed[at] = works[at].with_values(_words(name, value, type))
+            for at in self.takers[name]:
+                changed[at] = works[at].with_values(values)
+        self.replay.exchange(changed)
 
 
 class Relay:
@@ -56,7 +64,8 @@ class Relay:
         self._engine, self._recorded = engine, Replay(engine.queue, works)
         self._form: _Form | None = None
         self._unapplied: dict[str, Any] = {}
-        self._sets = collections.Counter[str]()
+        self._changed: set[str] = set()
+        self._judged: set[str] = set()
 
     @property
     def recorded(self) -> Replay:
@@ -73,29 +82,19 @@ class Relay:
         (form.replay if form else self._recorded).run()
 
     def set(self, values: Mapping[str, Any]) -> None:
-        """Give some scalars other values. The lock must be held."""
+        """Give some scalars the values of a `snapshot`. The lock must be held."""
         if form := self._form:
-            self._set_in(form, values)
+            self._recorded.check(values)
+            form.set(values)
+            self._unapplied.update(values)
         else:
             self._recorded.set(values)
-        for name in values:
-            if self._sets[name] < 2:
-                self._sets[name] += 1
-                if self._sets[name] == 2 and self._is_common(name):
-                    with contextlib.suppress(LimitError):
-                        self._form = self._with_in_memory(name)
-
-    def _set_in(self, form: _Form, values: Mapping[str, Any]) -> None:
-        self._recorded.check(values)
-        works, changed = form.replay.works, {}
-        for at, (name, type) in enumerate(form.written.items()):
-            if name in values:
-                changed[at] = works[at].with_values(_words(name, values[name], type))
-        kept = {name: copy.copy(value) for name, value in values.items()}
-        for name in values:
-            changed |= {at: works[at].with_values(kept) for at in form.takers[name]}
-        self._unapplied |= kept
-        form.replay.exchange(changed)
+        if not values.keys() <= self._judged:
+            for name in values.keys() & self._changed - self._judged:
+                self._judged.add(name)
+                with contextlib.suppress(LimitError):
+                    self._form = self._with_in_memory(name) if self._is_common(name) else self._form
+            self._changed.update(values)
 
     def _is_common(self, name: str) -> bool:
         (takers, *others) = self._recorded.uses[name].values()
@@ -104,11 +103,11 @@ class Relay:
     def _with_in_memory(self, name: str) -> _Form:
         engine, works, uses = self._engine, self.recorded.works, self._recorded.uses
         names = [*(self._form.written if self._form else ()), name]
-        written = {each: next(iter(uses[each])) for each in names}
+        written = {each: (at, next(iter(uses[each]))) for at, each in enumerate(names)}
         memories = {buffer_name(each): engine.heap.scratch(_WORDS.allocation) for each in names}
         request = Request(writer("relay", "args.words"), {"dst": _WORDS}, _UINT4, None, None)
         writing, writers = Executable(engine, request, (1, 1, 1)), []
-        for each, type in written.items():
+        for each, (_, type) in written.items():
             words = _words(each, works[uses[each][type][0]].values[each], type)
             writers.append(Work(writing, [memories[buffer_name(each)]], words))
         readers = {each: _reading(each, names) for each in {w.executable for w in works}}

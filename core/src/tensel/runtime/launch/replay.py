@@ -1,6 +1,5 @@
 """`Replay`: launches that were prepared once, behind one cheap call."""
 
-import copy
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -71,25 +70,29 @@ class Replay:
             if name not in self.uses:
                 hint = one_of(name, sorted(self.uses))
                 raise ArgumentError(f"there is no scalar `{name}` to set: {hint}")
-            for type in self.uses[name]:
-                scalars.coerce(name, value, type)
+            for wanted in self.uses[name]:
+                if wanted is not ir.FLOAT or type(value) is not float:
+                    scalars.coerce(name, value, wanted)
 
     def set(self, values: Mapping[str, Any]) -> None:
-        """Give some scalars other values, in place if the driver can. The lock must be held."""
+        """Give some scalars the values of a `snapshot`. The lock must be held."""
         self.check(values)
-        changed = {at for name in values for each in self.uses[name].values() for at in each}
-        values = {name: copy.copy(value) for name, value in values.items()}
-        self.exchange({at: self.works[at].with_values(values) for at in changed})
+        changed = {}
+        for name in values:
+            for takers in self.uses[name].values():
+                for at in takers:
+                    if at not in changed:
+                        changed[at] = self.works[at].with_values(values)
+        self.exchange(changed)
 
     def exchange(self, changed: Mapping[int, Work]) -> None:
-        """Put in the place of some launches what `with_values` made of them."""
+        """Put what `with_values` made of some launches in their place, in the driver too."""
         works, parts, command = self.works[:], self._parts, self._command
+        # Without its commands for now, so that Ctrl-C cannot leave some of them out of date.
+        self._parts, self._command = {}, None
         for at, work in changed.items():
             works[at] = work
-        # Without its commands for now, so that Ctrl-C cannot leave some of them out of date.
-        self.works, self._parts, self._command = works, {}, None
-        for at in filter(parts.__contains__, changed):
-            if self.queue.failure or not works[at].amend(parts[at]):
+            if at in parts and (self.queue.failure or not work.amend(parts[at])):
                 del parts[at]
                 command = None
-        self._parts, self._command = parts, command
+        self.works, self._parts, self._command = works, parts, command

@@ -97,9 +97,12 @@ class Work:
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """The same launch on the same memory, with those of the values that it has scalars for."""
-        new = object.__new__(type(self))
-        merged = {name: values.get(name, value) for name, value in self.values.items()}
-        vars(new).update(vars(self), values=merged, _scalars=self.executable.pack_scalars(merged))
+        new, merged = object.__new__(type(self)), self.values.copy()
+        for name in values:
+            if name in merged:
+                merged[name] = values[name]
+        new.__dict__ = self.__dict__.copy()
+        new.values, new._scalars = merged, self.executable.pack_scalars(merged)
         return new
 
     def amend(self, commands: Sequence[Command]) -> bool:

@@ -22,7 +22,7 @@ _MOST_HELD = 16
 """Slices that a thread can keep in registers."""
 
 _HELD, _SCATTERED = 4, 16
-"""What it takes as long as its team can grow; the largest team for a scattered line."""
+"""What it takes as long as its team can grow; the usual team for a scattered line."""
 
 _EXP = Epilogue(as_fragments("out_value = exp(in_value);"))
 _RSQRT = Epilogue(as_fragments("out_value = rsqrt(in_value);"))
@@ -47,7 +47,8 @@ def _teams(length: int, adjacent: bool, info: DeviceInfo) -> list[tuple[int, int
         1 << most_threads(info, 4 * _GROUP).bit_length() - 1,
         _power_of_two(length / _MOST_HELD),
     )
-    usual = min(_power_of_two(length / _HELD), _GROUP if adjacent else max(least, _SCATTERED))
+    scattered = max(least, _SCATTERED, min(2 * least, 2 * _SCATTERED))
+    usual = min(_power_of_two(length / _HELD), _GROUP if adjacent else scattered)
     teams = [n for n in (usual, usual // 2, 2 * usual) if least <= n <= _GROUP]
     wide = [(n, max(_GROUP, min(each * n, most))) for each in (16, 8) for n in teams]
     return list(dict.fromkeys((n, _GROUP) for n in teams) if adjacent else dict.fromkeys(wide))

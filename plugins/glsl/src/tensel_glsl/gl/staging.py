@@ -15,9 +15,9 @@ from tensel_glsl.gl.buffer_object import BufferObject
 from tensel_glsl.gl.context import GlContext
 from tensel_glsl.gl.sync import GlFence, SyncObject
 
-PIECE = 8 << 20
+PIECE = 16 << 20
 _ALIGNMENT = 256
-_THREADS, _THREADED_FROM = 4, 1 << 20
+_THREADS, _THREADED_FROM = 8, 4 << 20
 _helpers = ThreadPoolExecutor(_THREADS - 1, "tensel-copy")
 
 Piece = tuple[Bytes, Callable[[int], object]]

@@ -24,7 +24,8 @@ def test_parentheses_follow_precedence(written, printed):
 
 
 def test_what_is_unused_is_not_printed():
-    body = "float idle = args.k; idle += unused(1.0f); if (false) v = args.other.Read(0, 0, 0);"
+    body = """float idle = 0; if (args.k > 1) idle += unused(1.0f);
+        if (false) v = args.other.Read(0, 0, 0);"""
     source = emit(main(body, "float unused(float x) { return x; }"), args={"k": 1.0, "other": HWC})
     assert source == emit(main(""))
 

@@ -53,6 +53,17 @@ def _assigned(node: ir.Stmt) -> ir.Var | None:
     return var if var.space is ir.Space.PRIVATE else None
 
 
+def _only_assigned(choice: ir.If) -> list[ir.Var] | None:
+    """The variables that an `if` may set; None if it can do anything else."""
+    found = []
+    for node in walk.statements((choice,)):
+        var = _assigned(node)
+        if not (var or type(node) is ir.If) or any(map(walk.has_effect, walk.operands(node))):
+            return None
+        found += [var] if var else []
+    return found
+
+
 class _Pruner:
     """Prunes functions, and gathers what `Module` lists.
 
@@ -84,7 +95,10 @@ class _Pruner:
         sources: dict[ir.Var, list[ir.Stmt]] = defaultdict(list)
         pending: list[ir.Expr | ir.Stmt] = []
         for node in walk.statements(body):
-            if (var := _assigned(node)) is None:
+            if type(node) is ir.If and (decided := _only_assigned(node)) is not None:
+                for each_var in decided:
+                    sources[each_var].append(node)
+            elif (var := _assigned(node)) is None:
                 pending.append(node)
             elif isinstance(node, ir.Declare) and node.value and walk.has_effect(node.value):
                 pending.append(node.value)
@@ -92,9 +106,13 @@ class _Pruner:
                 sources[var].append(node)
         live: set[ir.Var] = set()
         pending.reverse()
-        size = 0
+        size, choices = 0, set[ir.If]()
         while pending:
             each = pending.pop()
+            if type(each) is ir.If:
+                if each in choices:
+                    continue
+                choices.add(each)
             if type(each) is not ir.Var:
                 pending += walk.operands(each)
                 self._note(each, used)
@@ -133,7 +151,8 @@ class _Pruner:
                     kept.append(ir.Evaluate(node.value, span=node.span))
             elif isinstance(node, ir.If):
                 then, otherwise = self._sweep(node.then, live), self._sweep(node.otherwise, live)
-                kept.append(ir.If(node.condition, then, otherwise, span=node.span))
+                if then or otherwise or walk.has_effect(node.condition):
+                    kept.append(ir.If(node.condition, then, otherwise, span=node.span))
             elif isinstance(node, ir.Loop):
                 start = node.start if node.start and node.start.var in live else None
                 kept += self._sweep((node.start,), live) if node.start and not start else ()

@@ -1,7 +1,7 @@
-"""wgpu-native's C API, and every other use of wgpu's private parts.
+"""wgpu-native's C API, and every other use of wgpu's and cffi's private parts.
 
 wgpu's Python classes cost several times what the calls under them do, and reach neither trusted
-shaders nor a fence that can be polled. This is why the plugin pins wgpu's minor version.
+shaders nor a fence that can be polled. This is why the plugin pins their versions.
 
 A call through `checked` raises the error that it causes; one through `lib` only logs it. Errors
 in recording commands wait for the encoder's finish. An error in a submission aborts the process.
@@ -29,6 +29,23 @@ _PRIMARY_BACKENDS = 0b1101
 Handle = Any
 """A pointer to an object or a structure of the C API."""
 
+
+def _learn_types() -> None:
+    """Fill cffi's cache of types by their text, with one parse.
+
+    It parses all 432 of wgpu's typedefs again for each new text, which would add up to half a
+    second before the first result.
+    """
+    typedefs, structs, _ = map(set, ffi.list_types())
+    texts = {f"{name} *": f"{name} **" for name in [*typedefs & structs, "uint32_t"]}
+    listed = "Adapter FeatureName BindGroupLayout BindGroupLayoutEntry BindGroupEntry".split()
+    texts |= {f"WGPU{name}[]": f"WGPU{name}(*)[]" for name in listed}
+    pointers = ffi.typeof(f"void(*)({', '.join(texts.values())})").args
+    for text, pointer in zip(texts, pointers, strict=True):
+        ffi._parsed_types.setdefault(text, (pointer.item, False))
+
+
+_learn_types()
 
 destruction = threading.RLock()
 """Held from the check that objects are alive until their submission, and while one is destroyed."""

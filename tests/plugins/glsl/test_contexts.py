@@ -170,13 +170,13 @@ def test_a_program_comes_back_from_its_binary_or_else_from_source(gl_dev):
     assert result(4, b"\0" * 64)[0] == 4
 
 
-def test_programs_are_built_on_other_contexts(gl_dev, empty_cache):
+def test_programs_are_built_on_another_context(gl_dev, empty_cache):
     from tensel_glsl.backend import GlBackend
-    from tensel_glsl.device.builders import Builders
+    from tensel_glsl.device.builder import ProgramBuilder
     from tensel_glsl.gl.headless import makers
 
     driver = GlBackend().open(gl_dev.info)
-    builders = driver._builders = driver._builders or Builders(next(iter(makers().values())))
+    builder = driver._builder = driver._builder or ProgramBuilder(next(iter(makers().values())))
     with contextlib.closing(ts.Device(driver, ts.device)) as dev:
         x = dev.tensor(DATA)
         with dev.record() as graph:
@@ -184,8 +184,8 @@ def test_programs_are_built_on_other_contexts(gl_dev, empty_cache):
                 x = ts.Elementwise(f"out_value = in_value + {number}.5f;")(src=x)
         graph()
         np.testing.assert_array_equal(x, DATA + 12.5)
-        assert builders.begin("#version 430\nno shader")() is None
-    assert not [each for each in threading.enumerate() if each in builders._threads._threads]
+        assert builder.begin("#version 430\nno shader")() is None
+    assert not [each for each in threading.enumerate() if each in builder._thread._threads]
 
 
 def test_a_large_buffer_round_trips(gl_dev):

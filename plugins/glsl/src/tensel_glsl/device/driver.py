@@ -14,7 +14,7 @@ from tensel.emit import Manifest
 from tensel.model import Access, Allocation, DeviceInfo
 from tensel.plugins import Bytes, Command, Download, Driver, Signal, Wrapped
 from tensel_glsl.device import resources, transfers, wrapping
-from tensel_glsl.device.builders import Builders
+from tensel_glsl.device.builder import ProgramBuilder
 from tensel_glsl.device.program import GlProgram, Submission
 from tensel_glsl.device.resources import GlResource
 from tensel_glsl.gl import enums as e
@@ -54,15 +54,20 @@ class GlDriver(Driver[GlResource]):
     """A driver on a context of our own, which it `owns`, or on the user's.
 
     Args:
-        builders: What builds programs beside one another, if the context itself does not.
+        builder: What builds programs in the background, if the context itself does not.
     """
 
     printer = GlslPrinter
 
     def __init__(
-        self, context: GlContext, info: DeviceInfo, *, owns: bool, builders: Builders | None = None
+        self,
+        context: GlContext,
+        info: DeviceInfo,
+        *,
+        owns: bool,
+        builder: ProgramBuilder | None = None,
     ) -> None:
-        self.context, self.info, self._owns, self._builders = context, info, owns, builders
+        self.context, self.info, self._owns, self._builder = context, info, owns, builder
         self.native = context.native
         self.lock = context.lock
         # Sparse buffers cannot be mapped, which moderngl does to read one.
@@ -123,9 +128,9 @@ class GlDriver(Driver[GlResource]):
     def compile_soon(
         self, source: str, manifest: Manifest, binary: bytes | None
     ) -> Callable[[], GlProgram]:
-        if binary or not self._builders:
+        if binary or not self._builder:
             return GlProgram(self.context, source, _slots(manifest), binary).checked
-        built = self._builders.begin(source)
+        built = self._builder.begin(source)
         return lambda: self.compile(source, manifest, built())
 
     def batch(self, commands: Sequence[Command]) -> Command:
@@ -186,8 +191,8 @@ class GlDriver(Driver[GlResource]):
         return (ended - began) * 1e-9
 
     def close(self) -> None:
-        if self._builders:
-            self._builders.close()
+        if self._builder:
+            self._builder.close()
         # The user's context may be gone already, or another thread's.
         with contextlib.suppress(DeviceError):
             self.context.close()

@@ -4,7 +4,7 @@ import ctypes
 from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tensel_glsl.gl import enums as e
 from tensel_glsl.gl.api import GlApi, query
@@ -79,6 +79,15 @@ class Undo:
             function(*arguments)
 
 
+class _Known(NamedTuple):
+    """What was last found bound, with the calls that ask whether it still is, and that bind it."""
+
+    found: bytes
+    asks: list[Callable[[], object]]
+    rebindings: list[Callable[[], object]]
+    program: int
+
+
 class ShaderBindings:
     """Sets aside the program, uniform buffer 0 and so many storage buffers, in the fewest calls.
 
@@ -89,7 +98,9 @@ class ShaderBindings:
         self._gl, self._is_program, self._use_program = gl, gl.IsProgram, gl.UseProgram
         self._slots = {e.UNIFORM_BUFFER: range(1), e.SHADER_STORAGE_BUFFER: range(buffers)}
         # A name, a start and a size for each slot, and then the program.
-        self._found = (ctypes.c_int64 * (3 * (1 + buffers) + 1))()
+        count = 3 * (1 + buffers) + 1
+        self._bytes = bytearray(8 * count)
+        self._found = (ctypes.c_int64 * count).from_buffer(self._bytes)
         places = (ctypes.byref(self._found, 8 * at) for at in range(len(self._found)))
         self._asks: list[Callable[[], object]] = [
             partial(gl.GetInteger64i_v, name, index, next(places))
@@ -98,7 +109,14 @@ class ShaderBindings:
             for name in (_BINDING[target], *_RANGE[target])
         ]
         self._asks.append(partial(gl.GetInteger64v, e.CURRENT_PROGRAM, next(places)))
-        self._known: tuple[bytes, int, list[Callable[[], object]]] = b"", 0, []
+        self._known = _Known(b"", self._asks, [], 0)
+
+    def _learn(self) -> _Known:
+        for call in self._asks:
+            call()
+        # While a slot holds no buffer, its name alone says so.
+        asks = [ask for at, ask in enumerate(self._asks) if not at % 3 or self._found[at - at % 3]]
+        return _Known(bytes(self._found), asks, self._rebindings(), self._found[-1])
 
     def _rebindings(self) -> list[Callable[[], object]]:
         gl, values, calls = self._gl, iter(self._found), list[Callable[[], object]]()
@@ -116,11 +134,11 @@ class ShaderBindings:
 
     def around(self, calls: Iterable[Callable[[], object]]) -> None:
         """Note what is bound, make some calls, and bind it again."""
-        for call in self._asks:
+        found, asks, rebindings, program = self._known
+        for call in asks:
             call()
-        if (found := bytes(self._found)) != self._known[0]:
-            self._known = found, self._found[-1], self._rebindings()
-        _, program, rebindings = self._known
+        if self._bytes != found:
+            _, _, rebindings, program = self._known = self._learn()
         try:
             for call in calls:
                 call()

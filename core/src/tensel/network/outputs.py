@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from tensel.model import DType, Storage, TensorDescriptor
+from tensel.model import DType, TensorDescriptor
 from tensel.model.host import Array
 from tensel.ops.plan.descriptors import rounded_up
 from tensel.runtime import Device, Tensor
@@ -25,18 +25,17 @@ class Outputs:
         for at, (each, is_read) in enumerate(wanted if len(wanted) > 1 else ()):
             if not is_read and end + each.nbytes <= _MOST_SHARED_BYTES:
                 self._starts[at], end = end, end + rounded_up(each.nbytes, _ALIGNMENT)
-        words = TensorDescriptor(max(end // 4, 1), DType.UINT32, storage=Storage.DENSE_BUFFER)
-        self._shared = Tensor(device, words)
+        self._shared = device.empty(end // 4, DType.UINT32, storage="dense_buffer") if end else None
         self.tensors = [
             Tensor(device, attrs.evolve(each, offset=self._starts[at]), self._shared.memory)
-            if at in self._starts
+            if self._shared is not None and at in self._starts
             else Tensor(device, each)
             for at, (each, _) in enumerate(wanted)
         ]
 
     def numpy(self) -> list[Array]:
         """The values of each, flat or in its shape."""
-        words = self._shared.numpy() if self._starts else None
+        words = None if self._shared is None else self._shared.numpy()
         return [
             words[self._starts[at] // 4 :].view(each.dtype.numpy)[: each.size].copy()
             if words is not None and at in self._starts

@@ -81,12 +81,12 @@ def _transposed(name: str, shape: tuple[int, ...], channels: int, **options: Any
     return Work(name, ours, theirs, **options)
 
 
-def _shifted_products(x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+def _shifted_products(x: torch.Tensor, taps: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     """A depthwise 3x3 convolution, in the form that `torch.compile` makes the most of."""
     padded, (height, width) = functional.pad(x, (1, 1, 1, 1)), x.shape[2:]
     total = bias[:, None, None]
     for i, j in ((i, j) for i in range(3) for j in range(3)):
-        total = total + padded[..., i : i + height, j : j + width] * weights[:, :, i, j, None]
+        total = total + padded[..., i : i + height, j : j + width] * taps[i, j, :, None, None]
     return total.relu()
 
 
@@ -112,9 +112,10 @@ def _depthwise(
             geometry = [stride] * 2, [size // 2] * 2, [1, 1], len(b)
             forms.append(lambda: torch.cudnn_convolution_relu(x, w, b, *geometry))
         if compiled and x.is_cuda and not x.is_contiguous():
-            forms.append(
-                functools.partial(torch.compile(_shifted_products, dynamic=False), x, w, b)
-            )
+            taps = w[:, 0].permute(1, 2, 0).contiguous()
+            for options in {}, {"coordinate_descent_tuning": True}:
+                form = torch.compile(_shifted_products, dynamic=False, options=options)
+                forms.append(functools.partial(form, x, taps, b))
         return forms
 
     return Work(name, ours, theirs, _WITHOUT_TF32, calls=calls)

@@ -48,17 +48,23 @@ def test_preprocess(cases):
 
 
 @pytest.mark.parametrize(
-    ("storage", "batch"), [("buffer", 2), ("dense_buffer", 3), ("dense_buffer", 4)]
+    ("storage", "batch", "width"),
+    [
+        ("buffer", 2, 457),
+        ("dense_buffer", 3, 457),
+        ("dense_buffer", 4, 457),
+        ("dense_buffer", 2, 456),
+    ],
 )
-def test_preprocess_of_large_frames(gpu_cases, storage, batch):
-    """Four such frames end on a whole word, and three do not."""
-    x = gpu_cases.values((batch, 211, 457, 3), "uint8")
+def test_preprocess_of_large_frames(gpu_cases, storage, batch, width):
+    """Four frames of an odd width end on a whole word, and three do not; of 456, each row does."""
+    x = gpu_cases.values((batch, 211, width, 3), "uint8")
     result = ops.preprocess(gpu_cases.dev.tensor(x, storage=storage), (295, 301), MEAN, STD)
     expected = (reference.resize(x, (1, 2), (295, 301)) / 255 - MEAN) / STD
     assert_matches(result, expected, "float32", atol=5e-4)
 
 
-@pytest.mark.parametrize("shape", [(97, 61), (2, 62, 3), (1, 64, 3)])
+@pytest.mark.parametrize("shape", [(97, 61), (2, 62, 3), (3, 60, 3), (1, 64, 3)])
 def test_resize_to_a_large_image(gpu_cases, shape):
     x = gpu_cases.values(shape, "uint8")
     expected = reference.resize(x, (0, 1), (727, 733), align_corners=True)

@@ -85,14 +85,18 @@ def _sample(
     if p.general or not is_large(dst.descriptor):
         kernel = load("resize", bounds="unchecked", rows=1)
         return p.launch(kernel, x, dst, then, rounds=True, **scalars)
+    constants: dict[str, Any] = {}
     name, rows = "resize", _ROWS_OF_BYTES if x.dtype.itemsize == 1 else _ROWS
     narrow = dst.dtype.itemsize < 4  # Wider values are bound by memory, and not by instructions.
     # A CPU loads bytes faster than it cuts them out of words.
     if p.info.kind == "gpu" and (words := _as_words(x.descriptor)):
         name, x, scalars["size"] = "resize_rgb", x.seen_as(words), (spans[0][0], spans[1][0])
+        constants["whole"] = spans[0][0] % 4 == 0
     elif p.info.kind == "gpu" and scale[1] <= _SHARING and narrow and _is_a_plain_image(spans):
         name, rows = "enlarge", _SHARED_ROWS
-    kernel = load(name, bounds="unchecked", specialize=_STEADY_SIZES, tile=(1, rows), rows=rows)
+    kernel = load(
+        name, bounds="unchecked", specialize=_STEADY_SIZES, tile=(1, rows), rows=rows, **constants
+    )
     return p.launch(kernel, x, dst, then, rounds=True, **scalars)
 
 

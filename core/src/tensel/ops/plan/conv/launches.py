@@ -214,7 +214,7 @@ class Column:
             group=self.group,
             specialized=self.specialized,
             sized=self.run == problem.geometry.taps,
-            bounds="clamp" if self.rows * self.columns > 1 else "unchecked",
+            bounds="clamp" if self.rows > 1 and not wide else "unchecked",
             tile=(self.columns, self.rows),
             **wide,
             rows=self.rows,

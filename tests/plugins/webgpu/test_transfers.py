@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tests.conftest import open_device
 from tests.plugins.webgpu.support import run_python
 
 import tensel as ts
@@ -46,3 +47,27 @@ def test_running_out_of_memory_is_a_limit_error_and_the_device_goes_on(dev):
             held = [dev.empty((2048, 2048, 4)) for _ in range(32)]
         assert small.numpy().tolist() == list(range(8))
     """)
+
+
+def test_a_small_upload_waits_for_no_launch_and_outlives_its_tensor():
+    dev, values = open_device("webgpu"), np.arange(8, dtype=np.float32)
+    dev.tensor(values, storage="dense_buffer").release()
+    dev.trim()
+    buffer = (kept := dev.tensor(values, storage="dense_buffer")).native
+    np.testing.assert_array_equal(
+        np.frombuffer(dev.native.queue.read_buffer(buffer), "f")[:8], values
+    )
+    np.testing.assert_array_equal(kept, values)
+
+
+def test_downloads_that_have_begun_keep_their_own_values():
+    dev = open_device("webgpu")
+    tensor, queue = dev.zeros(4, "int32", storage="dense_buffer"), dev.engine.queue
+    begun = []
+    for number in range(3):
+        tensor.write(np.full(4, number))
+        begun.append(queue.call(queue.driver.download_soon, tensor.memory.resource))
+    for number, each in reversed(list(enumerate(begun))):
+        queue.wait(each)
+        queue.call(each.finish, (out := np.empty(4, np.int32)).view(np.uint8))
+        np.testing.assert_array_equal(out, number)

@@ -173,7 +173,7 @@ class ExpressionPrinter(abc.ABC):
         return f"{self.INTRINSICS[node.name]}({self.exprs(node.args)})"
 
     def spell_load(self, node: ir.Load) -> str:
-        """A buffer element. Override it if `Traits.buffer_dtypes` has narrow ones."""
+        """A buffer element. Override it if `Traits` allow buffers of narrow ones."""
         return f"{self.names[node.resource]}[{self.expr(node.index)}]"
 
     @abc.abstractmethod

@@ -128,7 +128,8 @@ class Mover:
     def __init__(self, queue: Submitter) -> None:
         self._queue = queue
         self._device = queue.device
-        self._spare: deque[_Stage] = deque(maxlen=1)
+        # One for each thread that has waited at the same time.
+        self._spare: deque[_Stage] = deque()
 
     @functools.cached_property
     def _zeros(self) -> Any:

@@ -27,7 +27,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from _elementwise(bench)
     yield from _convolution(bench, dev)
     if "glsl" in bench.backends:
-        yield from _texture(bench.device("glsl"), dev)
+        yield _texture(bench.device("glsl"), dev, ts.DType.UNORM8, torch.bitwise_not)
+        yield _texture(bench.device("glsl"), dev, ts.DType.FLOAT32, torch.neg)
 
 
 def _on_gpu(array: np.ndarray) -> torch.Tensor:
@@ -123,28 +124,30 @@ def _convolution(bench: Bench, dev: ts.Device) -> Iterator[Row]:
     yield Row(name, seconds["in place"], "on our own storage", seconds["ours"], at_most=1.1)
 
 
-def _texture(gl: ts.Device, dev: ts.Device) -> Iterator[Row]:
-    """PyTorch inverts a frame of RGBA bytes, and GL has it back."""
-    data = random((1080, 1920, 4), "uint8")
-    textures = [gl.tensor(data, dtype="unorm8", storage="texture_2d") for _ in range(2)]
+def _texture(
+    gl: ts.Device, dev: ts.Device, dtype: ts.DType, invert: Callable[..., torch.Tensor]
+) -> Row:
+    """PyTorch inverts an RGBA frame, and GL has it back."""
+    data = random((1080, 1920, 4), dtype.numpy.name)
+    textures = [gl.tensor(data, dtype=dtype, storage="texture_2d") for _ in range(2)]
     fabric = ts.Fabric(gl, dev, route="cuda-graphics")
     frame = fabric.register(textures[0])
-    pinned = torch.empty(data.shape, dtype=torch.uint8, pin_memory=True)
+    pinned = torch.from_numpy(data).pin_memory()
 
     def shared() -> None:
         with fabric:
-            frame.write(~torch.from_dlpack(frame))
+            frame.write(invert(torch.from_dlpack(frame)))
 
     def through_the_host() -> None:
         textures[1].numpy(pinned.numpy())
-        pinned.copy_(~pinned.cuda(non_blocking=True))
+        pinned.copy_(invert(pinned.cuda(non_blocking=True)))
         textures[1].write(pinned.numpy())
 
     runs = {"shared": shared, "host": through_the_host}
     for texture, (name, run) in zip(textures, runs.items(), strict=True):
         run()
-        check(name, texture, ~data, rtol=0)
+        check(name, texture, invert(torch.from_numpy(data)), rtol=0)
     seconds = race({name: Contender(run, gl.synchronize) for name, run in runs.items()}, calls=1)
-    name = "a 1080p GL texture to PyTorch and back"
-    yield Row(name, seconds["shared"], "through pinned host memory", seconds["host"], at_least=10)
     fabric.unregister(frame)
+    name = f"a 1080p GL texture of {dtype} to PyTorch and back"
+    return Row(name, seconds["shared"], "through pinned host memory", seconds["host"], at_least=10)

@@ -1,10 +1,8 @@
 """Our own context, beside the user's and across threads."""
 
-import contextlib
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +10,6 @@ import pytest
 from tests.conftest import open_device, require_tool
 from tests.plugins.glsl.conftest import AFFINE, current_context
 
-import tensel as ts
 from tensel_glsl.gl.context import GlContext
 
 DATA = np.arange(60, dtype=np.float32).reshape(3, 5, 4)
@@ -168,24 +165,6 @@ def test_a_program_comes_back_from_its_binary_or_else_from_source(gl_dev):
     assert result(2, binary)[0] == 1
     assert result(3, binary[: len(binary) // 2])[0] == 3
     assert result(4, b"\0" * 64)[0] == 4
-
-
-def test_programs_are_built_on_another_context(gl_dev, empty_cache):
-    from tensel_glsl.backend import GlBackend
-    from tensel_glsl.device.builder import ProgramBuilder
-    from tensel_glsl.gl.headless import makers
-
-    driver = GlBackend().open(gl_dev.info)
-    builder = driver._builder = driver._builder or ProgramBuilder(next(iter(makers().values())))
-    with contextlib.closing(ts.Device(driver, ts.device)) as dev:
-        x = dev.tensor(DATA)
-        with dev.record() as graph:
-            for number in range(5):
-                x = ts.Elementwise(f"out_value = in_value + {number}.5f;")(src=x)
-        graph()
-        np.testing.assert_array_equal(x, DATA + 12.5)
-        assert builder.begin("#version 430\nno shader")() is None
-    assert not [each for each in threading.enumerate() if each in builder._thread._threads]
 
 
 def test_a_large_buffer_round_trips(gl_dev):

@@ -9,7 +9,6 @@ import attrs
 from tensel import DeviceError, TenselError
 from tensel.model import DeviceInfo, Quirk
 from tensel.plugins import Backend, CRunner
-from tensel_glsl.device.builder import ProgramBuilder
 from tensel_glsl.device.driver import GlDriver
 from tensel_glsl.device.limits import describe
 from tensel_glsl.gl import headless
@@ -49,9 +48,7 @@ class GlBackend(Backend):
         _, make = self._found[info.index]
         context = OwnContext(make())
         context.start_moderngl()
-        defers = "NVIDIA" in info.driver and sys.platform == "linux"
-        builder = ProgramBuilder(make) if defers else None
-        return GlDriver(context, info, owns=True, builder=builder)
+        return GlDriver(context, info, owns=True)
 
     def adopt(self, native: object) -> GlDriver | None:
         moderngl = sys.modules.get("moderngl")

@@ -14,7 +14,6 @@ from tensel.emit import Manifest
 from tensel.model import Access, Allocation, DeviceInfo
 from tensel.plugins import Bytes, Command, Download, Driver, Signal, Wrapped
 from tensel_glsl.device import resources, transfers, wrapping
-from tensel_glsl.device.builder import ProgramBuilder
 from tensel_glsl.device.program import GlProgram, Submission
 from tensel_glsl.device.resources import GlResource
 from tensel_glsl.gl import enums as e
@@ -43,31 +42,13 @@ class _FenceSignal(Signal):
         return bool(self.native.done)
 
 
-def _slots(manifest: Manifest) -> list[Slot]:
-    return [
-        Slot(each.tensor or each.name, each.space, each.slot, Access.WRITE in each.access)
-        for each in manifest.bindings
-    ]
-
-
 class GlDriver(Driver[GlResource]):
-    """A driver on a context of our own, which it `owns`, or on the user's.
-
-    Args:
-        builder: What builds programs in the background, if the context itself does not.
-    """
+    """A driver on a context of our own, which it `owns`, or on the user's."""
 
     printer = GlslPrinter
 
-    def __init__(
-        self,
-        context: GlContext,
-        info: DeviceInfo,
-        *,
-        owns: bool,
-        builder: ProgramBuilder | None = None,
-    ) -> None:
-        self.context, self.info, self._owns, self._builder = context, info, owns, builder
+    def __init__(self, context: GlContext, info: DeviceInfo, *, owns: bool) -> None:
+        self.context, self.info, self._owns = context, info, owns
         self.native = context.native
         self.lock = context.lock
         # Sparse buffers cannot be mapped, which moderngl does to read one.
@@ -123,15 +104,16 @@ class GlDriver(Driver[GlResource]):
         return wrapping.wrap(self.context, native)
 
     def compile(self, source: str, manifest: Manifest, binary: bytes | None) -> GlProgram:
-        return GlProgram(self.context, source, _slots(manifest), binary).checked()
+        return self.compile_soon(source, manifest, binary)()
 
     def compile_soon(
         self, source: str, manifest: Manifest, binary: bytes | None
     ) -> Callable[[], GlProgram]:
-        if binary or not self._builder:
-            return GlProgram(self.context, source, _slots(manifest), binary).checked
-        built = self._builder.begin(source)
-        return lambda: self.compile(source, manifest, built())
+        slots = [
+            Slot(each.tensor or each.name, each.space, each.slot, Access.WRITE in each.access)
+            for each in manifest.bindings
+        ]
+        return GlProgram(self.context, source, slots, binary).checked
 
     def batch(self, commands: Sequence[Command]) -> Command:
         steps: list[Command] = []
@@ -191,8 +173,6 @@ class GlDriver(Driver[GlResource]):
         return (ended - began) * 1e-9
 
     def close(self) -> None:
-        if self._builder:
-            self._builder.close()
         # The user's context may be gone already, or another thread's.
         with contextlib.suppress(DeviceError):
             self.context.close()

@@ -15,11 +15,14 @@ from tensel.ops.plan.arguments import AXIS_NAMES, choice, counts, reals, resized
 from tensel.ops.plan.descriptors import is_contiguous, result_like
 from tensel.ops.plan.kernels import fragment, is_large, load, prefixed
 from tensel.ops.plan.planner import Epilogue, Late, Planner, Value
+from tensel.ops.plan.tiling import most_threads
 from tensel.ops.plan.wide_integers import keeping_wide_integers
 from tensel.ops.plan.windows import require_window
 
 _ROWS, _ROWS_OF_BYTES = 4, 2
 """Rows that a thread takes in a large image."""
+
+_RGB_THREADS = 128
 
 _SHARED_ROWS, _SHARING = 8, 0.75
 """The same if they share rows of the source, which they do up to that step along it."""
@@ -91,7 +94,8 @@ def _sample(
     # A CPU loads bytes faster than it cuts them out of words.
     if p.info.kind == "gpu" and (words := _as_words(x.descriptor)):
         name, x, scalars["size"] = "resize_rgb", x.seen_as(words), (spans[0][0], spans[1][0])
-        constants["whole"] = spans[0][0] % 4 == 0
+        constants["whole"], rows = spans[0][0] % 4 == 0, _ROWS
+        scalars["group"] = most_threads(p.info, _RGB_THREADS), 1, 1
     elif p.info.kind == "gpu" and scale[1] <= _SHARING and narrow and _is_a_plain_image(spans):
         name, rows = "enlarge", _SHARED_ROWS
     kernel = load(

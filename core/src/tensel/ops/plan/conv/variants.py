@@ -88,7 +88,7 @@ def for_depthwise(problem: Problem, *, general: bool = False) -> list[Column]:
     if problem.info.kind == "gpu" and max(geometry.size) <= LONGEST_RUN:
         if general or not large:
             return [Column(1, geometry.taps, specialized=False)]
-        narrow, wide = [Column(4), Column(8), Column(2)], Column(4, columns=2)
+        narrow, wide = [Column(4), Column(8), Column(2)], Column(4, columns=2, group=(32, 4, 1))
         blocks = [wide, *narrow] if _suits_two_columns(problem) else [*narrow, wide]
         blocks.append(Column(8, columns=2))
         return [*blocks * shares_rows, Column(1, geometry.taps)]

@@ -32,7 +32,6 @@ _KERNELS = (
     ("3×3 convolution", "conv", "conv 3x3", "tinygrad"),
     ("1×1 convolution", "conv", "conv 1x1", "LiteRT"),
     ("depthwise 3×3", "conv", "depthwise 3x3", "LiteRT"),
-    ("depthwise 3×3", "conv", "depthwise 3x3", "PyTorch"),
     ("preprocess, a user's kernel", "camera", "preprocess, untuned", "`torch.compile`"),
 )
 _BANDWIDTHS = {
@@ -80,7 +79,8 @@ class Figures:
         return min(row.peer for row in rows if row.peer and row.peer_name.startswith(peer))
 
     def _each(self, suite: str, work: str, cell: Callable[[Row], str]) -> list[str]:
-        return [cell(self._rows(suite, work, [backend])[-1]) for backend in BACKENDS]
+        backends = _APIS if suite == "startup" else BACKENDS
+        return [cell(self._rows(suite, work, [backend])[-1]) for backend in backends]
 
     def _by_backend(self, suite: str, works: Mapping[str, str], peer: str) -> str:
         """A table of what was measured, each backend's with its ratio to a peer."""
@@ -117,7 +117,7 @@ class Figures:
             "kernels": _table(["peer", *_COLUMNS], [self._against(*each) for each in _KERNELS]),
             "bandwidth": self._by_backend("bandwidth", _BANDWIDTHS, "copy"),
             "api": _table(_COLUMNS, host),
-            "startup": _table(_COLUMNS, starts),
+            "startup": _table(_APIS.values(), starts),
             "cpu": self._listing("ops_cpu"),
             "sharing": self._listing("sharing"),
             "waits": self._listing("gl_waits"),

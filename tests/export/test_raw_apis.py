@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from tests.conftest import open_device
 from tests.export.kernels import BRIGHTEN, EDGES, HISTOGRAM, MIRROR, TILED_HISTOGRAM
+from tests.support import main
 
 import tensel as ts
 
@@ -99,26 +100,64 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("api", APIS)
-def test_runs_without_tensel(api, tmp_path):
+def provoking(body, given, expected):
+    """Code that some driver gets wrong, with a group for each row of texels."""
+    wanted = np.float32(expected)[None, :, :, None, None].repeat(4, -1)
+    image = np.float32(np.broadcast_to(np.reshape(given, (-1, 1, 4)), wanted.shape))
+    group = f"__attribute__((reqd_work_group_size({image.shape[2]}, 1, 1)))"
+    emitted_for = dict.fromkeys(("src", "dst"), ts.TensorDescriptor((1, 2, 4)))
+    return ts.Kernel(main(body, group)), emitted_for, {}, {"src": image, "dst": image * 0}, wanted
+
+
+FAULTS = {
+    "a sum": provoking(
+        "v = ((v.x * v.y - v.z * v.z) + v.w) * 1e8f;", [40000, 0.25, 100, 1e-8], [[1, 1]]
+    ),
+    "a loop": provoking(
+        "int n = v.x, a = v.y, b = a, c; for (;;) { c = ++b; if (++b >= a + n) break; } v = c - a;",
+        np.repeat([1, 2, 7, 0, 3, 5, 4, 6], 4),
+        [[1, 1, 7, 1, 3, 5, 3, 5]],
+    ),
+    "a barrier": provoking(
+        "int x = LOCAL_ID_0, y = GROUP_ID_1; if (y == 3) return;"
+        "if (y > 0) { LOCAL_MEM_BARRIER; if (x > 3) args.dst.Write(1, x, y, 0); }"
+        "LOCAL_MEM_BARRIER; if (x < 2) args.dst.Write(2, x, y, 0); return;",
+        np.zeros(4),
+        [[2, 2, 0, 0, 0, 0, 0, 0], *[[2, 2, 0, 0, 1, 1, 1, 1]] * 2, [0] * 8],
+    ),
+}
+
+
+def check(api, cases, folder, info=None):
     backend, target = APIS[api]
     open_device(backend)
-    cases = {n: c for n, c in CASES.items() if n != "image buffers" or api in WITH_IMAGE_BUFFERS}
     for name, (kernel, emitted_for, scalars, tensors, _) in cases.items():
-        info, grid = "adreno" if api == "gles" else None, "src" if "counts" in tensors else None
+        grid = "src" if "counts" in tensors else None
         emitted = kernel.emit(target, emitted_for, info=info, grid=grid)
-        (folder := tmp_path / name).mkdir()
-        (folder / "source.txt").write_text(emitted.source)
-        (folder / "manifest.json").write_text(json.dumps(emitted.manifest))
-        (folder / "scalars.json").write_text(json.dumps(scalars))
-        np.savez(folder / "tensors.npz", **tensors)
+        (own := folder / name).mkdir()
+        (own / "source.txt").write_text(emitted.source)
+        (own / "manifest.json").write_text(json.dumps(emitted.manifest))
+        (own / "scalars.json").write_text(json.dumps(scalars))
+        np.savez(own / "tensors.npz", **tensors)
 
-    subprocess.run([sys.executable, HOST, api, *cases], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, HOST, api, *cases], cwd=folder, check=True)
 
     for name, (*_, expected) in cases.items():
-        with np.load(tmp_path / name / "results.npz") as results:
+        with np.load(folder / name / "results.npz") as results:
             (result,) = results.values()
         np.testing.assert_allclose(result, expected, 1e-6, 1e-6, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_runs_without_tensel(api, tmp_path):
+    cases = {n: c for n, c in CASES.items() if n != "image buffers" or api in WITH_IMAGE_BUFFERS}
+    check(api, cases, tmp_path, "adreno" if api == "gles" else None)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("api", APIS)
+def test_source_for_a_preset_is_guarded_against_any_driver(api, fault, tmp_path):
+    check(api, {fault: FAULTS[fault]}, tmp_path)
 
 
 def test_a_manifest_has_version_2_only_if_a_reader_of_version_1_would_go_wrong():

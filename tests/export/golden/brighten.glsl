@@ -34,14 +34,15 @@ void dst_write(vec4 value, int x, int y, int s) {
   imageStore(dst, ivec2(x, y * args.dst_slices + s), tsl_round_half_x4(value));
 }
 
-vec4 src_read(int x, int y, int s) {
+vec4 src_read(int x, int y, int s, uint zero) {
   if (uint(x) >= uint(args.src_width) || uint(y) >= uint(args.src_height) || uint(s) >= uint(args.src_slices)) {
     return vec4(0.0);
   }
-  return texelFetch(src, ivec2(x, y * args.src_slices + s), 0);
+  return texelFetch(src, ivec2(x, y * args.src_slices + s) ^ ivec2(uvec2(zero)), 0);
 }
 
 void main() {
+  uint zero = gl_WorkGroupID.x >> 30u;
   int x_coord = int(gl_GlobalInvocationID.x + args.origin_0);
   int thread_1 = int(gl_GlobalInvocationID.y + args.origin_1);
   if (x_coord >= args.dst_width || thread_1 >= args.grid_1) {
@@ -53,6 +54,6 @@ void main() {
   }
   int y_coord = y_quotient;
   int s_coord = thread_1 - y_coord * args.dst_slices;
-  vec4 v = src_read(x_coord, y_coord, s_coord);
+  vec4 v = src_read(x_coord, y_coord, s_coord, zero);
   dst_write(v * args.gain, x_coord, y_coord, s_coord);
 }

@@ -31,15 +31,16 @@ fn dst_write(value: vec4f, x: i32, y: i32, s: i32) {
   textureStore(dst, vec2i(x, y * args.dst_slices + s), tsl_round_half_x4(value));
 }
 
-fn src_read(x: i32, y: i32, s: i32) -> vec4f {
+fn src_read(x: i32, y: i32, s: i32, zero: u32) -> vec4f {
   if (u32(x) >= u32(args.src_width) || u32(y) >= u32(args.src_height) || u32(s) >= u32(args.src_slices)) {
     return vec4f(0.0f);
   }
-  return textureLoad(src, vec2i(x, y * args.src_slices + s), 0);
+  return textureLoad(src, vec2i(x, y * args.src_slices + s) ^ vec2i(vec2u(zero)), 0);
 }
 
 @compute @workgroup_size(16, 16, 1)
-fn brighten_kernel(@builtin(global_invocation_id) global_id: vec3u) {
+fn brighten_kernel(@builtin(global_invocation_id) global_id: vec3u, @builtin(workgroup_id) group_id: vec3u) {
+  let zero = group_id.x >> 30u;
   let x_coord = i32(global_id.x + args.origin_0);
   let thread_1 = i32(global_id.y + args.origin_1);
   if (x_coord >= args.dst_width || thread_1 >= args.grid_1) {
@@ -51,6 +52,6 @@ fn brighten_kernel(@builtin(global_invocation_id) global_id: vec3u) {
   }
   let y_coord = y_quotient;
   let s_coord = thread_1 - y_coord * args.dst_slices;
-  let v = src_read(x_coord, y_coord, s_coord);
+  let v = src_read(x_coord, y_coord, s_coord, zero);
   dst_write(v * args.gain, x_coord, y_coord, s_coord);
 }

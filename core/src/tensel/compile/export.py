@@ -9,9 +9,10 @@ import attrs
 from tensel.compile import scalars
 from tensel.compile.compiler import Compiler
 from tensel.compile.request import Grid, Request
+from tensel.emit import Printer
 from tensel.errors import ArgumentError
 from tensel.lower.definition import TensorUse
-from tensel.model import DeviceInfo, Storage, TensorDescriptor, host, limits
+from tensel.model import DeviceInfo, Family, Quirk, Storage, TensorDescriptor, host, limits
 from tensel.plugins import Triple
 from tensel.plugins.registry import registry
 
@@ -32,6 +33,20 @@ class Emitted:
 
     def _repr_html_(self) -> str:
         return f"<pre><code>{html.escape(self.source)}</code></pre>"
+
+
+def destination(printer: type[Printer], info: DeviceInfo | str | None) -> DeviceInfo:
+    """The device to export for. One that names no driver has the faults of all that it may meet."""
+    plugins = registry()
+    if not isinstance(info, DeviceInfo):
+        info = plugins.preset(printer.PRESET if info is None else info)
+    if info.driver or not (runner := plugins.runner(printer.TARGET)):
+        return info
+    quirks = set(runner.quirks)
+    if info.family is not Family.OTHER:
+        # It meets no other maker's faults, only what the language allows.
+        quirks &= {Quirk.REORDERS_SUMS}
+    return attrs.evolve(info, quirks=info.quirks | quirks)
 
 
 def _descriptor(name: str, value: Any, use: TensorUse) -> TensorDescriptor:
@@ -55,8 +70,7 @@ def emit(
 ) -> Emitted:
     """Emit a kernel for a device that need not be here."""
     printer, interface = registry().printer(target), compiler.interface
-    if not isinstance(info, DeviceInfo):
-        info = registry().preset(printer.PRESET if info is None else info)
+    info = destination(printer, info)
     compiler.check_names(args)
     given = {
         name: _descriptor(name, args[name], use)

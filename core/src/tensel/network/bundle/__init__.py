@@ -7,13 +7,13 @@ from typing import Any
 
 import attrs
 
+from tensel.compile.export import destination
 from tensel.compile.recipe import as_dict
 from tensel.errors import ArgumentError
-from tensel.model import DeviceInfo, Family, Quirk
+from tensel.model import DeviceInfo
 from tensel.network.bundle import files, ports
 from tensel.network.bundle.assembly import Assembly
 from tensel.network.bundle.description import Description
-from tensel.plugins import Runner
 from tensel.plugins.registry import registry
 from tensel.runtime import Tensor
 from tensel.runtime.engine import Engine
@@ -36,10 +36,9 @@ def export(
     plugins = registry()
     printer = plugins.printer(target)
     runner, adapts = plugins.runner(printer.TARGET), info is None
-    if not isinstance(info, DeviceInfo):
-        info = plugins.preset(printer.PRESET if info is None else info)
-    if not info.driver:
-        info = _for_any_driver(info, runner)
+    info = destination(printer, info)
+    if not (info.driver or info.compute_units):
+        info = attrs.evolve(info, compute_units=_USUAL_UNITS)
     given, wanted = _tensors(engine, inputs, "inputs"), _tensors(engine, outputs, "outputs")
     if not wanted:
         raise ArgumentError("`outputs` must name a tensor, or the bundle would give nothing")
@@ -52,15 +51,6 @@ def export(
     document, contents = description.of(assembly.finished(), *ends)
     files.write(path, document, contents, older)
     return path
-
-
-def _for_any_driver(preset: DeviceInfo, runner: Runner | None) -> DeviceInfo:
-    """One of a GPU family meets no other maker's faults, only what the language allows."""
-    quirks = set(runner.quirks if runner else ())
-    if preset.family is not Family.OTHER:
-        quirks &= {Quirk.REORDERS_SUMS}
-    units = preset.compute_units or _USUAL_UNITS
-    return attrs.evolve(preset, compute_units=units, quirks=preset.quirks | quirks)
 
 
 def _tensors(engine: Engine, given: Any, what: str) -> dict[str, Tensor]:

@@ -14,8 +14,8 @@ class Runner(abc.ABC):
         targets: Those that it runs.
         optional: Features that it asks its device for. A launch gets a variant for each set of
             them that its source can use.
-        quirks: Those that give wrong values on any driver that it may meet. A bundle for a preset
-            is guarded against them.
+        quirks: Those that give wrong values on any driver that it may meet. All that is exported
+            for a preset is guarded against them.
     """
 
     targets: Collection[str]

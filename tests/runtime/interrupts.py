@@ -1,5 +1,6 @@
 """A program that is interrupted at random moments, and checks after each that all is well."""
 
+import faulthandler
 import gc
 import random
 import signal
@@ -48,6 +49,8 @@ def main():
     # Python reports a Ctrl-C that strikes inside a finaliser, and goes on.
     sys.unraisablehook = lambda lost: results.append(lost.exc_type is KeyboardInterrupt)
     for number in range(INTERRUPTS):
+        # A hang in either thread ends the process, with both their stacks.
+        faulthandler.dump_traceback_later(30, exit=True)
         try:
             signal.setitimer(signal.ITIMER_REAL, rng.uniform(2e-5, 1e-3))
             # Until the handler has run, which may be well after the timer's end.
@@ -58,8 +61,8 @@ def main():
         other = threading.Thread(target=check, daemon=True)
         count = len(results)
         other.start()
-        other.join(30)
-        assert len(results) > count, f"another thread hangs or fails after interrupt {number}"
+        other.join()
+        assert len(results) > count, f"another thread fails after interrupt {number}"
     assert all(results)
     assert np.array_equal(dst.numpy(), 2 * values)
     assert _usage(dev) == before, (before, _usage(dev))

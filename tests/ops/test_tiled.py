@@ -6,6 +6,7 @@ from tests.ops import convolutions
 from tests.ops.cases import ROUNDS, Cases
 from tests.ops.convolutions import RESIDUAL, assert_close, by_variant, normal, random_geometry
 
+from tensel.lower.options import Precision
 from tensel.ops.eager.call import run
 from tensel.ops.plan.conv import layers
 from tensel.ops.plan.conv.tiled import Tiled
@@ -50,7 +51,9 @@ def test_random_tilings_on_matrix_units(cuda, seed):
     run = cases.pick([1, taps[1]]) if options["stride"][1] == 1 else 1
     depth = cases.pick([16, 32, 64] if run == 1 else [16, 32]) * 2 // max(x.itemsize, 2)
     variant = Tiled(Tiling(rows, columns, max(depth, 16), threads, stages), run, cases.pick([1, 3]))
-    actual = by_variant(variant, cases.upload(x), cuda.tensor(w), **options, more=(1, "tf32"))
+    actual = by_variant(
+        variant, cases.upload(x), cuda.tensor(w), **options, more=(1, Precision.TF32)
+    )
     assert_close(actual, convolutions.conv2d(x, w, **options), TOLERANCES[dtype])
 
 
@@ -60,14 +63,14 @@ def test_tf32_does_not_shrink_sums(cuda, threads):
     x, w = map(np.abs, normal(0, (1, 8, 8, 256), (16, 1, 1, 256)))
     x[0, 0, :2, 0] = np.inf, np.uint32(0x7FFFFFFF).view("f")
     variant = Tiled(Tiling(64, 16, 32, threads, 3))
-    actual = by_variant(variant, cuda.tensor(x), cuda.tensor(w), more=(1, "tf32"))
+    actual = by_variant(variant, cuda.tensor(x), cuda.tensor(w), more=(1, Precision.TF32))
     np.testing.assert_allclose(actual, x.astype(float) @ w[:, 0, 0].T, 2e-4)
 
 
 def test_groups_in_tf32(dev):
     x, w, b = normal(0, (1, 6, 9, 32), (12, 3, 3, 16), 12)
     variant = Tiled(Tiling(64, 16, 16, 128, 3), run=3)
-    actual = by_variant(variant, *map(dev.tensor, (x, w, b)), padding=1, more=(2, "tf32"))
+    actual = by_variant(variant, *map(dev.tensor, (x, w, b)), padding=1, more=(2, Precision.TF32))
     expected = convolutions.grouped_conv2d(x, w, 2, padding=1) + b
     assert_close(actual, expected, TOLERANCES["float32"])
 
@@ -96,5 +99,5 @@ def test_matmul(dev, dtype, rows, inner, columns, flipped):
     a, b = (each.astype(dtype) for each in normal(0, (2, 1, rows, inner), (3, inner, columns)))
     lying = np.ascontiguousarray(b.mT).mT if flipped else b
     operands = {"a": dev.tensor(a, storage="dense_buffer"), "b": lying}
-    actual = run(matmul, operands, ("tf32", Tiling(64, 64, 16, 128, 3)), None, None)
+    actual = run(matmul, operands, (Precision.TF32, Tiling(64, 64, 16, 128, 3)), None, None)
     assert_close(actual, a.astype(float) @ b, TOLERANCES[dtype])

@@ -29,7 +29,7 @@ IMAGES = (2, 30, 30, 32), (48, 3, 3, 32), None
     [
         (matmul, [(300, 128), (128, 200)], "float16", (), "m16n8k16"),
         (conv2d, IMAGES, "float16", ((1, 1, 1),), "m16n8k16"),
-        (conv2d, IMAGES, "float32", ((1, 1, 1), None, 1, "tf32"), "m16n8k8"),
+        (conv2d, IMAGES, "float32", ((1, 1, 1), None, 1, ts.Precision.TF32), "m16n8k8"),
         (attention, [(2, 200, 64)] * 3 + [None], "float16", (None,), "m16n8k16"),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from tensel.compile.compiler import writer
+from tensel.lower.options import Precision
 from tensel.network.graph import OpNode
 from tensel.ops.plan import along, attention, lines, resampling, windows
 from tensel.ops.plan.conv import blocks, layers, transposed
@@ -36,8 +37,8 @@ def for_any_sizes(op: PlanFunction) -> PlanFunction:
     return lambda p, *arguments: op(attrs.evolve(p, general=True), *arguments)
 
 
-def call_of(node: OpNode, precision: object) -> tuple[PlanFunction, tuple[Any, ...]]:
-    """For an op's `precision=`."""
+def call_of(node: OpNode, precision: Precision) -> tuple[PlanFunction, tuple[Any, ...]]:
+    """`precision` is what matrix units may round its factors to."""
     o = node.options
     match node.op:
         case "conv2d":

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from tensel.errors import ModelError, printable
+from tensel.lower.options import Precision
 from tensel.model import DeviceInfo, DType
 from tensel.model.host import Array
 from tensel.network.builder import Network
@@ -20,7 +21,6 @@ from tensel.network.plan.fusion import Fused, fuse
 from tensel.network.plan.places import Location, MemoryBlock, merged
 from tensel.network.plan.rewriting import rewritten
 from tensel.network.plan.schedule import CustomTask, Schedule, Task
-from tensel.ops.plan.tiling import HALVED
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _MOST_PIECES = 1024
@@ -80,7 +80,7 @@ class _Scheduler:
         self._nodes, self._places, self._halves = nodes, given, precision == "f16"
         self._net, self._varying = net, varying
         self._given = {place.block for place in given.values()}
-        self._products = "tf32" if precision == "tf32" else "f32"
+        self._products = Precision.TF32 if precision == "tf32" else Precision.F32
         operands = ((fused or node).operands for node, fused in self._nodes.items())
         self._uses = Counter(itertools.chain(results, *operands))
         self._calls: dict[OpNode, CustomTask] = {}
@@ -167,7 +167,8 @@ class _Scheduler:
             self._place(each, factor=at < factors) for at, each in enumerate(node.operands)
         ]
         operands += [None] * (OPERANDS.get(node.op, 0) - len(operands))
-        op, parameters = call_of(node, HALVED if self._rounds_input(operands) else self._products)
+        precision = Precision.F32_F16 if self._rounds_input(operands) else self._products
+        op, parameters = call_of(node, precision)
         return Task(
             node.layer, for_any_sizes(op) if self._varying else op, operands, parameters, out
         )

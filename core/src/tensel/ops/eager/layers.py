@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import overload
 
+from tensel.errors import ArgumentError
+from tensel.lower.options import Precision
 from tensel.model.host import Array
 from tensel.ops.eager.call import Operand, Output, Result, op, run
 from tensel.ops.eager.elementwise import Then
@@ -15,6 +17,14 @@ from tensel.ops.plan.matmul import matmul as product
 from tensel.runtime import Elementwise, Tensor
 
 Counts = int | Sequence[int]
+
+_PRECISIONS = {"f32": Precision.F32, "tf32": Precision.TF32}
+
+
+def _allowed(precision: object) -> Precision:
+    if not (isinstance(precision, str) and precision in _PRECISIONS):
+        raise ArgumentError(f"`precision` is 'f32' or 'tf32', got {precision!r}")
+    return _PRECISIONS[precision]
 
 
 @op
@@ -50,7 +60,7 @@ def conv2d(
     """
     operands = {"x": x, "weights": weights, "bias": bias}
     window = stride, padding, dilation
-    return run(layers.conv2d, operands, (window, None, groups, precision), out, then)
+    return run(layers.conv2d, operands, (window, None, groups, _allowed(precision)), out, then)
 
 
 @op
@@ -82,7 +92,7 @@ def conv_transpose2d(
     """
     operands = {"x": x, "weights": weights, "bias": bias}
     window = stride, padding, output_padding
-    return run(transposed.conv_transpose2d, operands, (window, precision), out, then)
+    return run(transposed.conv_transpose2d, operands, (window, _allowed(precision)), out, then)
 
 
 @op
@@ -130,7 +140,7 @@ def linear(
             not given `axes="bc"`, this is a launch of its own.
     """
     operands = {"x": x, "weights": weights, "bias": bias}
-    return run(layers.linear, operands, (None, "bc", precision), out, then)
+    return run(layers.linear, operands, (None, "bc", _allowed(precision)), out, then)
 
 
 @overload
@@ -157,7 +167,7 @@ def matmul(
 
     With `precision="tf32"`, matrix units may round float32 operands to 10 bits.
     """
-    return run(product, {"a": a, "b": b}, (precision,), out, then)
+    return run(product, {"a": a, "b": b}, (_allowed(precision),), out, then)
 
 
 @op

@@ -108,7 +108,7 @@ def attention(
     batch, (queries, width), (keys, columns) = common_batch(q, k, v), q.shape[-2:], v.shape[-2:]
     masking = _masking(mask, scores := (*batch, queries, keys + spare))
     scale = real(width**-0.5 if scale is None else scale, "scale")
-    precision = tiling.precision_for(None, q.dtype, k.dtype, v.dtype)
+    precision = tiling.precision_for(Precision.F32, q.dtype, k.dtype, v.dtype)
     key = f"attention {math.prod(batch)} {queries} {keys} {width} {columns} {masking} {precision}"
     share = 1 if p.general else min(queries, math.prod(batch) * queries // tiling.units(p.info))
     chosen = variant or p.choose(key, _variants(share, width, columns, precision, p.info))

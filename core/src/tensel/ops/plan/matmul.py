@@ -1,7 +1,6 @@
 """`matmul`: products of matrices and vectors, in batches that broadcast."""
 
 import math
-from typing import Any
 
 from tensel.errors import ArgumentError, LimitError
 from tensel.lower.options import Precision
@@ -23,7 +22,11 @@ _LEAST_SIDE = 8
 
 
 def matmul(
-    p: Planner, a: Value, b: Value, precision: Any = None, variant: tiling.Tiling | None = None
+    p: Planner,
+    a: Value,
+    b: Value,
+    precision: Precision = Precision.F32,
+    variant: tiling.Tiling | None = None,
 ) -> Value:
     """`a @ b`. A vector is one row on the left and one column on the right, and that axis goes."""
     if not a.shape or not b.shape:

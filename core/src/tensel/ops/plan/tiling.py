@@ -4,7 +4,6 @@ from typing import Any
 
 import attrs
 
-from tensel.errors import ArgumentError
 from tensel.lower.options import Precision
 from tensel.model import DeviceInfo, DType
 from tensel.ops.plan.descriptors import ceil_div
@@ -12,9 +11,6 @@ from tensel.plugins import Triple
 
 _ASSUMED_UNITS = 128
 """For a GPU whose API does not tell. Too many costs a few splits; too few, idle units."""
-
-HALVED = object()
-"""A `precision` for models: as for halves, even if an operand is still float32."""
 
 
 def units(info: DeviceInfo) -> int:
@@ -28,15 +24,9 @@ def most_threads(info: DeviceInfo, wanted: int | None = None) -> int:
     return most if wanted is None else min(wanted, most)
 
 
-def precision_for(asked: Any, *dtypes: DType) -> Precision:
-    """What a kernel on tiles may do with operands, given an op's `precision=`."""
-    if asked is HALVED:
-        return Precision.F32_F16
-    if asked not in (None, "f32", "tf32"):
-        raise ArgumentError(f"`precision` is 'f32' or 'tf32', got {asked!r}")
-    if all(each is DType.FLOAT16 for each in dtypes):
-        return Precision.F32_F16
-    return Precision.TF32 if asked == "tf32" else Precision.F32
+def precision_for(allowed: Precision, *dtypes: DType) -> Precision:
+    """What a kernel on tiles may do with operands. Halves lose nothing by being taken as halves."""
+    return Precision.F32_F16 if all(each is DType.FLOAT16 for each in dtypes) else allowed
 
 
 def uses_unit(precision: Precision, info: DeviceInfo) -> bool:

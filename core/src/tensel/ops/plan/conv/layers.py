@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from tensel.errors import ArgumentError, LimitError
+from tensel.lower.options import Precision
 from tensel.model import TensorDescriptor
 from tensel.model.limits import MAX_SIZE
 from tensel.ops.plan.arguments import CHANNELS_LAST, count
@@ -33,7 +34,7 @@ def conv2d(
     window: tuple[Any, Any, Any],
     variant: Variant | None = None,
     groups: Any = 1,
-    precision: Any = None,
+    precision: Precision = Precision.F32,
 ) -> Value:
     """A convolution with OHWI weights, whose `window` is its stride, padding and dilation."""
     src, filters = x.descriptor, weights.descriptor
@@ -144,7 +145,7 @@ def linear(
     bias: Value | None,
     variant: Variant | None = None,
     weight_axes: str = "bc",
-    precision: Any = None,
+    precision: Precision = Precision.F32,
 ) -> Value:
     """A 1x1 convolution along the last axis. Of the weights' axes, "b" is the output's."""
     if len(weights.shape) != 2:

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from tensel.errors import ArgumentError
+from tensel.lower.options import Precision
 from tensel.model import DType, Storage, TensorDescriptor
 from tensel.ops.plan.arguments import resized
 from tensel.ops.plan.conv.geometry import Geometry, Pair, Problem, check_bias, pair
@@ -45,7 +46,7 @@ def conv_transpose2d(
     weights: Value,
     bias: Value | None,
     window: tuple[Any, Any, Any],
-    precision: Any = None,
+    precision: Precision = Precision.F32,
 ) -> Value:
     """With OHWI weights. `window` is the stride, the padding and the output's padding."""
     src, filters = x.descriptor, weights.descriptor

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 from tests.support import SCALE
@@ -56,6 +57,9 @@ def main():
             # Until the handler has run, which may be well after the timer's end.
             while len(strikes) <= number:
                 works[number % len(works)]()
+                if not signal.getitimer(signal.ITIMER_REAL)[0]:
+                    # Python sees a signal that another thread took only on retaking the GIL.
+                    time.sleep(0)
         except KeyboardInterrupt:
             pass
         other = threading.Thread(target=check, daemon=True)

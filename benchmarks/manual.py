@@ -78,8 +78,9 @@ class Figures:
         rows = self._rows(suite, work)
         return min(row.peer for row in rows if row.peer and row.peer_name.startswith(peer))
 
-    def _each(self, suite: str, work: str, cell: Callable[[Row], str]) -> list[str]:
-        backends = _APIS if suite == "startup" else BACKENDS
+    def _each(
+        self, suite: str, work: str, cell: Callable[[Row], str], backends: Iterable[str] = BACKENDS
+    ) -> list[str]:
         return [cell(self._rows(suite, work, [backend])[-1]) for backend in backends]
 
     def _by_backend(self, suite: str, works: Mapping[str, str], peer: str) -> str:
@@ -106,8 +107,11 @@ class Figures:
         """Each table, by the name of its markers."""
         precisions = {f"{a}, {s}": f"{b}, {s}" for a, b in _WORKS.items() for s in _SETTINGS}
         host = [[label, *self._each(*at, _with_ratio)] for label, at in _AGAINST_THE_API.items()]
-        starts = [[label, *self._each("startup", at, _alone)] for label, at in _STARTS.items()]
-        starts.insert(1, ["the same over PyTorch's", *self._each("startup", _COLD, _as_ratio)])
+        starts = [
+            [label, *self._each("startup", at, _alone, _APIS)] for label, at in _STARTS.items()
+        ]
+        over_pytorch = self._each("startup", _COLD, _as_ratio, _APIS)
+        starts.insert(1, ["the same over PyTorch's", *over_pytorch])
         ops = [self._rows("launches", "op call", [backend])[0] for backend in BACKENDS]
         host.append(["`ops.add`, against a plain call", *map(_with_ratio, ops)])
         return {

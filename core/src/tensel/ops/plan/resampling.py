@@ -22,10 +22,11 @@ from tensel.ops.plan.windows import require_window
 _ROWS, _ROWS_OF_BYTES = 4, 2
 """Rows that a thread takes in a large image."""
 
-_RGB_THREADS = 128
-
 _SHARED_ROWS, _SHARING = 8, 0.75
 """The same if they share rows of the source, which they do up to that step along it."""
+
+_RGB_THREADS = 128
+"""In a group of `resize_rgb.tsl`."""
 
 _STEADY_SIZES = ("batch", "slices", "width_stride")
 """These seldom change between calls, and compiled in they save divisions and guards."""
@@ -93,8 +94,9 @@ def _sample(
     narrow = dst.dtype.itemsize < 4  # Wider values are bound by memory, and not by instructions.
     # A CPU loads bytes faster than it cuts them out of words.
     if p.info.kind == "gpu" and (words := _as_words(x.descriptor)):
-        name, x, scalars["size"] = "resize_rgb", x.seen_as(words), (spans[0][0], spans[1][0])
-        constants["whole"], rows = spans[0][0] % 4 == 0, _ROWS
+        name, rows, x = "resize_rgb", _ROWS, x.seen_as(words)
+        constants["whole"] = spans[0][0] % 4 == 0
+        scalars["size"] = spans[0][0], spans[1][0]
         scalars["group"] = most_threads(p.info, _RGB_THREADS), 1, 1
     elif p.info.kind == "gpu" and scale[1] <= _SHARING and narrow and _is_a_plain_image(spans):
         name, rows = "enlarge", _SHARED_ROWS

@@ -25,6 +25,7 @@ RUN_TESTS := TENSEL_FULL=$(FULL) TENSEL_MODELS=$(MODELS) $(BIN)/pytest -n auto -
 .PHONY: demo test lint bench drivers
 
 demo: $(VENV)/.demo $(if $(VENDORS),$(OTHERS)/.intel)
+	@$(BIN)/python -c "import tensel; exit(not tensel.devices())" || .ci/drivers
 	$(if $(VENDORS),$(WITH_INTEL) )$(BIN)/python examples/demo/demo.py $(if $(PHOTO),"$(PHOTO)")
 
 test: drivers $(VENV)/.test $(if $(MODELS),$(VENV)/.models) \

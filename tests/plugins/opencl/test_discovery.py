@@ -69,6 +69,13 @@ def test_the_wheels_pocl_is_refused_without_a_linker(monkeypatch, tmp_path):
     assert discovery.usable_devices() == [wheel]
 
 
+def test_a_pocl_that_does_not_know_the_processor_is_refused(monkeypatch):
+    version = "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"
+    install(monkeypatch, [device("wheel", "CPU", POCL, "3.0-rc2", version)])
+    assert not discovery.describe_devices(unusable := {})
+    assert "older than this processor" in unusable["wheel"]
+
+
 @pytest.mark.parametrize(
     ("setting", "offered"), [("", "libnvidia-opencl.so.1"), ("OCL_ICD_VENDORS", "None")]
 )

@@ -32,6 +32,11 @@ def obstacle(device: cl.Device) -> str | None:
         return f"{device.name} has {device.version}, and 1.2 is needed; update its driver"
     if not (device.available and device.compiler_available):
         return f"{device.name} is not available, or its driver has no compiler"
+    if is_pocl(device) and re.search(r"x86_64\S*-generic$", device.version):
+        return (
+            f"PoCL {device.driver_version} is older than this processor, and compiles nothing for "
+            "it; install a newer one, as with `apt install pocl-opencl-icd`"
+        )
     # This is the release that the wheel holds. Without a linker it aborts at the first launch.
     runs_ld = is_pocl(device) and _version(device.driver_version) < (3, 1)
     if runs_ld and not shutil.which("ld", path=os.environ.get("PATH", "")):

@@ -200,7 +200,7 @@ def test_transposed_with_same_padding_and_pytorchs_weights(one_dev):
         (ops.conv2d, (4, 1, 1, 4), {"groups": 2}, "must have 1/2 of that, not 4"),
         (ops.conv2d, (4, 1, 1, 2), {"groups": 3}, "4 filters cannot be dealt out to 3 groups"),
         (ops.conv2d, (4, 1, 1, 6), {"groups": 0}, "`groups` must be from 1"),
-        (ops.conv2d, (4, 1, 1, 6), {"precision": "low"}, "`precision` is 'f32' or 'tf32'"),
+        (ops.conv2d, (4, 1, 1, 6), {"precision": "low"}, "unknown precision 'low'"),
         (ops.conv_transpose2d, (4, 1, 1, 6), {"output_padding": 1}, "must be less than `stride`"),
         (ops.conv_transpose2d, (4, 1, 1, 6), {"padding": 2}, "leaves nothing"),
     ],

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import overload
 
-from tensel.errors import ArgumentError
 from tensel.lower.options import Precision
 from tensel.model.host import Array
 from tensel.ops.eager.call import Operand, Output, Result, op, run
 from tensel.ops.eager.elementwise import Then
+from tensel.ops.plan.arguments import choice
 from tensel.ops.plan.attention import attention as attended
 from tensel.ops.plan.conv import layers, transposed
 from tensel.ops.plan.margins import PaddingLike
@@ -22,9 +22,7 @@ _PRECISIONS = {"f32": Precision.F32, "tf32": Precision.TF32}
 
 
 def _allowed(precision: object) -> Precision:
-    if not (isinstance(precision, str) and precision in _PRECISIONS):
-        raise ArgumentError(f"`precision` is 'f32' or 'tf32', got {precision!r}")
-    return _PRECISIONS[precision]
+    return _PRECISIONS[choice(precision, "precision", _PRECISIONS)]
 
 
 @op

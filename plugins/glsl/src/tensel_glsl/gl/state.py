@@ -4,6 +4,7 @@ import ctypes
 from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 from tensel_glsl.gl import enums as e
@@ -114,22 +115,27 @@ class ShaderBindings:
     def _learn(self) -> _Known:
         for call in self._asks:
             call()
-        # While a slot holds no buffer, its name alone says so.
-        asks = [ask for at, ask in enumerate(self._asks) if not at % 3 or self._found[at - at % 3]]
-        return _Known(bytes(self._found), asks, self._rebindings(), self._found[-1])
+        found, (*asks, program) = self._found, self._asks
+        needed = [program]
+        for at in range(0, len(asks), 3):
+            # A slot without a buffer has no size, and one without a size no start.
+            name, start, size = asks[at : at + 3]
+            needed += [name, *[size] * bool(found[at]), *[start] * bool(found[at + 2])]
+        return _Known(bytes(found), needed, self._rebindings(), found[-1])
 
     def _rebindings(self) -> list[Callable[[], object]]:
         gl, values, calls = self._gl, iter(self._found), list[Callable[[], object]]()
         for target, slots in self._slots.items():
             bound = [(next(values), next(values), next(values)) for _ in slots]
-            # Mesa wants a valid range even for no buffer, or for one that is then bound whole.
-            if ranges := [(name, *(at if name and at[1] else (0, 1))) for name, *at in bound]:
-                calls.append(partial(gl.BindBuffersRange, *buffer_ranges(target, 0, ranges)))
-            calls += [
-                partial(gl.BindBuffersBase, target, index, 1, (ctypes.c_uint * 1)(name))
-                for index, (name, _, size) in enumerate(bound)
-                if name and not size
-            ]
+            # In runs, of slots with a range and of those with a whole buffer or none.
+            for ranged, run in groupby(zip(slots, bound, strict=True), _has_range):
+                (first, *_), ranges = zip(*run, strict=True)
+                arguments = buffer_ranges(target, first, ranges)
+                calls.append(
+                    partial(gl.BindBuffersRange, *arguments)
+                    if ranged
+                    else partial(gl.BindBuffersBase, *arguments[:4])
+                )
         return calls
 
     def around(self, calls: Iterable[Callable[[], object]]) -> None:
@@ -147,6 +153,11 @@ class ShaderBindings:
             self._use_program(program if program and self._is_program(program) else 0)
             for call in rebindings:
                 call()
+
+
+def _has_range(slot: tuple[int, tuple[int, int, int]]) -> bool:
+    _, (name, _, size) = slot
+    return bool(name and size)
 
 
 def buffer_ranges(target: int, first: int, ranges: Sequence[tuple[int, ...]]) -> tuple[Any, ...]:

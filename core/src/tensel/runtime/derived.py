@@ -20,7 +20,7 @@ def derived(
     """The tensor that `make` fills from `source`, made again only once that has been written.
 
     It stays in one place, since graphs are bound to it. A graph that writes the source makes it
-    itself; any other calls this before each replay.
+    itself; any other calls this once it is recorded, and before each replay.
     """
     memory, queue = source.memory, source.engine.queue
     if type(memory) is Guest and memory.passing:
@@ -36,10 +36,12 @@ def derived(
             if recorder.writes(memory):
                 make(source, made)
                 return made
+            update = functools.partial(derived, source, key, result, make)
             if not memory.constant or memory.exposed or queue.driver.is_captured():
-                recorder.prerequisites[memory, key] = functools.partial(
-                    derived, source, key, result, make
-                )
+                recorder.prerequisites[memory, key] = update
+            # To make it now would be to wait for its program, while others could be lowered.
+            recorder.postponed[memory, key] = update
+            return made
         # Another library's graph must make it at each replay. The source is exposed from then on.
         if version != memory.version or memory.exposed or queue.driver.is_captured():
             with queue.recording(None):

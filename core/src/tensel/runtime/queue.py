@@ -32,6 +32,10 @@ class Recorder(Protocol):
     def prerequisites(self) -> dict[Hashable, Callable[[], object]]:
         """What to call before each replay, such as a check that repacked weights are current."""
 
+    @property
+    def postponed(self) -> dict[Hashable, Callable[[], object]]:
+        """What to call once, at the end of the recording."""
+
     def writes(self, memory: Any) -> bool:
         """Whether a launch that was recorded so far writes some memory."""
 
@@ -134,6 +138,10 @@ class Queue:
                 self.recorders[thread] = recorder
             self.epoch += 1
             yield
+            if recorder:
+                del self.recorders[thread]
+                while recorder.postponed:
+                    recorder.postponed.popitem()[1]()
         finally:
             self.recorders.pop(thread, None)
             if outer:

@@ -47,10 +47,12 @@ class Transcript:
 
     Attributes:
         script: See `Script`.
+        postponed: What to call once, at the end of the recording.
     """
 
     def __init__(self, heap: Heap, written: frozenset[Memory] = frozenset()) -> None:
         self.passages, self.script = [Passage()], list[object]()
+        self.postponed: dict[Hashable, Callable[[], object]] = {}
         self._heap, self._written = heap, set(written)
         self._holders: weakref.WeakValueDictionary[Memory, object] = weakref.WeakValueDictionary()
         self._made: dict[Hashable, list[Memory]] = defaultdict(list)

@@ -124,6 +124,9 @@ class Driver(abc.ABC, Generic[R]):
     compiles_in_threads = False
     """Whether `compile` may also be called without the lock, beside any other call."""
 
+    compiles_serially = False
+    """Whether threads gain nothing there. Core then has other processes make a graph's binaries."""
+
     dlpack_device: tuple[int, int] | None = None
     """DLPack's type and number for the device, if the driver has `export`."""
 

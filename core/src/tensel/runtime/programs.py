@@ -9,9 +9,13 @@ from tensel.compile import cache
 from tensel.compile.pipeline import Emission
 from tensel.errors import CompileError
 from tensel.plugins import Program
+from tensel.runtime.build_pool import BuildPool, most_helpers
 from tensel.runtime.queue import Queue
 
 _KEPT_PROGRAMS = 512
+
+_OWN_BUILDS = 4
+"""The new programs in a row that are not worth starting other processes for."""
 
 
 class Programs:
@@ -20,6 +24,7 @@ class Programs:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._made: OrderedDict[str, Callable[[], Program[Any]]] = OrderedDict()
+        self._pool, self._begun = BuildPool(queue.info), 0
 
     def __len__(self) -> int:
         return len(self._made)
@@ -30,6 +35,7 @@ class Programs:
 
     def get(self, emission: Emission, *, native: bool) -> Program[Any]:
         """The program for some source."""
+        self._begun = 0
         try:
             return self._queue.call(lambda: self._find(emission, soon=False)())
         except BaseException as error:
@@ -43,11 +49,10 @@ class Programs:
             raise CompileError(f"{blame}:\n{error}\n\n{listing}") from None
 
     def _find(self, emission: Emission, *, soon: bool) -> Callable[[], Program[Any]]:
-        source, driver = emission.source, self._queue.driver
+        source = emission.source
         if source not in self._made:
             key = cache.device_key(self._queue.info, source)
-            given = source, emission.manifest, (stored := cache.load("programs", key))
-            build = driver.compile_soon(*given) if soon else lambda: driver.compile(*given)
+            build = self._build(emission, stored := cache.load("programs", key), soon)
 
             def finish() -> Program[Any]:
                 program = build()
@@ -60,6 +65,19 @@ class Programs:
                 self._made.popitem(last=False)
         self._made.move_to_end(source)
         return self._made[source]
+
+    def _build(
+        self, emission: Emission, stored: bytes | None, soon: bool
+    ) -> Callable[[], Program[Any]]:
+        driver, given = self._queue.driver, (emission.source, emission.manifest)
+        if not soon:
+            return lambda: driver.compile(*given, stored)
+        if driver.compiles_serially and stored is None:
+            self._begun += 1
+            if self._begun > _OWN_BUILDS and (most := most_helpers(driver.info)):
+                binary = self._pool.add(*given, most)
+                return lambda: driver.compile(*given, binary())
+        return driver.compile_soon(*given, stored)
 
     def close(self) -> None:
         """Drop them all."""

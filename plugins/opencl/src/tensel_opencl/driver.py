@@ -13,7 +13,7 @@ from tensel_opencl import capabilities, discovery, memory, wrapping
 from tensel_opencl.batch import Batch
 from tensel_opencl.errors import translated
 from tensel_opencl.memory import ClResource
-from tensel_opencl.printer import OpenClPrinter
+from tensel_opencl.printer import PTX, OpenClPrinter
 from tensel_opencl.program import BoundLaunch, OpenClProgram
 from tensel_opencl.stream import Stream
 
@@ -27,6 +27,7 @@ class OpenClDriver(Driver[ClResource]):
     def __init__(self, queue: cl.CommandQueue, info: DeviceInfo, adopted: bool) -> None:
         self.info = info
         self.native = queue
+        self.compiles_serially = PTX in info.features
         # On Intel's driver a queue does not keep its context valid, so we do.
         self._context = queue.context
         self.stream = Stream(queue, adopted)

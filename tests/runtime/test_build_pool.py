@@ -1,0 +1,78 @@
+"""Helper processes. Only NVIDIA's drivers ask for them, but any that has binaries can use them."""
+
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+from tests.conftest import described_as
+
+import tensel as ts
+
+X = np.arange(24, dtype="float32").reshape(2, 3, 4)
+COUNT = 8
+
+
+@pytest.fixture
+def serial(empty_cache, monkeypatch):
+    """A device, with a list of whether each program that it made came from a binary."""
+    monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "1")
+    with described_as("glsl") as dev:
+        driver, made = dev.engine.queue.driver, []
+        begin, driver.compiles_serially = driver.compile_soon, True
+        driver.compile_soon = lambda *job: made.append(bool(job[2])) or begin(*job)
+        yield dev, made
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def run_a_graph(dev, meanwhile):
+    """`meanwhile` gets a function that gives the processes which the recording has started."""
+    src, before = dev.tensor(X), set(psutil.Process().children())
+    with dev.record() as graph:
+        results = [ts.Elementwise(f"out_value = in_value * {n};")(src=src) for n in range(COUNT)]
+        meanwhile(lambda: set(psutil.Process().children()) - before)
+    graph()
+    for n, result in enumerate(results):
+        np.testing.assert_array_equal(result.numpy(), X * n)
+
+
+def test_a_helper_builds_all_but_the_first_few_and_then_ends(serial):
+    dev, from_binaries = serial
+    run_a_graph(dev, lambda helpers: (until(helpers), until(lambda: not helpers())))
+    assert from_binaries == [False] * 4 + [True] * (COUNT - 4)
+
+
+def test_a_helper_that_dies_costs_only_time(serial):
+    def kill(helpers):
+        until(helpers)
+        for each in helpers():
+            each.kill()
+
+    run_a_graph(serial[0], kill)
+
+
+def test_so_does_one_that_cannot_start(serial, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    dev, from_binaries = serial
+    run_a_graph(dev, lambda helpers: None)
+    assert from_binaries == [False] * COUNT
+
+
+def test_the_setting_can_forbid_them(serial, monkeypatch):
+    dev, from_binaries = serial
+    monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "0")
+    run_a_graph(dev, lambda helpers: from_binaries.append("recorded"))
+    assert from_binaries == [False] * COUNT + ["recorded"]
+
+
+def test_the_setting_must_be_a_count(serial, monkeypatch):
+    monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "many")
+    with pytest.raises(ts.ArgumentError, match="TENSEL_BUILD_PROCESSES must be a count"):
+        run_a_graph(serial[0], lambda helpers: None)

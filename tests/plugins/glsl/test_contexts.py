@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
-from tests.conftest import open_device, require_tool
+from tests.conftest import described_as, open_device, require_tool
 from tests.plugins.glsl.conftest import AFFINE, current_context
 
+import tensel as ts
 from tensel_glsl.gl.context import GlContext
 
 DATA = np.arange(60, dtype=np.float32).reshape(3, 5, 4)
@@ -133,6 +134,18 @@ def test_threads_may_launch_and_borrow_the_context_at_once(gl_dev):
         for number, (result, left_current) in enumerate(pool.map(work, range(8))):
             np.testing.assert_array_equal(result, (DATA.ravel() + number + 1) * 2**10 - 1)
             assert left_current is None
+
+
+def test_a_borrower_may_compile_while_another_thread_waits_to():
+    with described_as("glsl") as dev, ThreadPoolExecutor(1) as pool:
+        first, second = (dev.tensor(DATA) for _ in range(2))
+        doubling, halving = (ts.Elementwise(f"out_value = in_value {op} 2.0f;") for op in "*/")
+        with dev.native:
+            waiting = pool.submit(doubling, src=first, dst=first)
+            assert not wait([waiting], 0.5).done
+            halving(src=second, dst=second)
+        np.testing.assert_array_equal(waiting.result(), DATA * 2)
+        np.testing.assert_array_equal(second, DATA / 2)
 
 
 def test_a_tensor_may_be_freed_while_its_launch_waits(gl_dev):

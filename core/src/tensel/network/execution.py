@@ -1,6 +1,5 @@
 """`Execution`: a schedule with its memory on one device."""
 
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -23,6 +22,7 @@ from tensel.network.progress import slowly
 from tensel.ops.eager.call import run
 from tensel.ops.plan.descriptors import is_contiguous, restrided
 from tensel.runtime import Device, Elementwise, Graph, Tensor
+from tensel.runtime.lazy import lazy
 from tensel.runtime.memory.heap import Memory
 from tensel.runtime.view import copy
 
@@ -146,7 +146,7 @@ class Execution:
                 )
             copy(result, _like(out, result.descriptor))
 
-    @functools.cached_property
+    @lazy
     def _own(self) -> tuple[Graph, list[Tensor], Outputs]:
         device = self._device
         inputs = [Tensor(device, whole(each)) for each in self._inputs]

@@ -19,6 +19,7 @@ from tensel.emit import Binding, Uniform
 from tensel.model import Access, Allocation, ResourceKind
 from tensel.plugins import Program, Triple
 from tensel.runtime.engine import Engine
+from tensel.runtime.lazy import lazy
 from tensel.runtime.memory.heap import Memory
 
 _CODES = {"int": "i", "uint": "I", "float": "f"}
@@ -78,7 +79,7 @@ class Executable:
         self._smaller: Executable | None = None
         self._sharing: dict[object, Executable] = {}
 
-    @functools.cached_property
+    @lazy
     def program(self) -> Program[Any]:
         """The driver's program."""
         native = bool(self.request.compiler.recipe.target)
@@ -172,7 +173,7 @@ class Executable:
             if pair[0] == name
         )
 
-    @functools.cached_property
+    @lazy
     def tables(self) -> Memory:
         """The constant arrays that are too large for the source."""
         queue, data = self.engine.queue, np.array(self.emission.tables, "<u4").view(np.uint8)

@@ -1,4 +1,4 @@
-"""Helper processes. Only NVIDIA's drivers ask for them, but any that has binaries can use them."""
+"""Helper processes. Only NVIDIA's OpenCL asks for them, but any driver with binaries can do."""
 
 import sys
 import time

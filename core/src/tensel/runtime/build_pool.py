@@ -15,7 +15,7 @@ from tensel.emit import Manifest
 from tensel.errors import ArgumentError
 from tensel.model import DeviceInfo
 
-_SETTING, _MOST = "TENSEL_BUILD_PROCESSES", 8
+_SETTING, _MOST = "TENSEL_BUILD_PROCESSES", 5
 _MEMORY_EACH = 4 << 30
 """Of the device's, for each helper. Its context takes up to an eighth of that."""
 

@@ -51,9 +51,10 @@ class GlDriver(Driver[GlResource]):
         self.context, self.info, self._owns = context, info, owns
         self.native = context.native
         self.lock = context.lock
-        self.compiles_serially = nvidia = "NVIDIA" in info.driver
         # Sparse buffers cannot be mapped, which moderngl does to read one.
-        self._sparse = owns and nvidia and "GL_ARB_sparse_buffer" in context.extensions
+        self._sparse = (
+            owns and "NVIDIA" in info.driver and "GL_ARB_sparse_buffer" in context.extensions
+        )
         if owns and "GL_ARB_parallel_shader_compile" in context.extensions:
             with context as gl:
                 gl.MaxShaderCompilerThreadsARB(os.cpu_count() or 1)

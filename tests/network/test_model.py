@@ -278,3 +278,10 @@ def test_a_model_beyond_the_device_is_refused_before_anything_is_allocated():
         with pytest.raises(ts.LimitError, match="the model needs 32"):
             ts.load(data, device=small)(floats(1, 4))
         assert small.memory.peak == 0
+
+
+def test_a_files_fault_is_told_before_a_devices():
+    with pytest.raises(ts.ModelError, match="not a model"):
+        ts.load(b"nothing of the kind", device="absent")
+    with pytest.raises(ts.DeviceError, match="absent"):
+        ts.load(classifier(), device="absent")

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, overload
 
@@ -13,11 +14,11 @@ import numpy as np
 import numpy.typing as npt
 
 from tensel.compile.recipe import as_dict
-from tensel.errors import ArgumentError, printable
+from tensel.errors import ArgumentError, TenselError, printable
 from tensel.model import DeviceInfo, DType
 from tensel.model.host import Array
 from tensel.network import bundle, reading
-from tensel.network.blueprint import Port
+from tensel.network.blueprint import Blueprint, Port
 from tensel.network.custom import Custom, probe
 from tensel.network.design import Design, require_supported
 from tensel.network.execution import Execution, Weights, whole
@@ -72,6 +73,28 @@ def load(
     return Model(path_or_bytes, device, precision, functions)
 
 
+def _opened_and_read(
+    device: Device | str | None, source: reading.Source, custom: Custom
+) -> tuple[Device, Blueprint, int]:
+    """A driver is slow to start, so the file is read meanwhile. Its faults are told first."""
+
+    def read() -> tuple[Blueprint, int]:
+        blueprint, size = reading.read(source)
+        require_supported(blueprint, custom)
+        return blueprint, size
+
+    if isinstance(device, Device):
+        return device, *read()
+    with ThreadPoolExecutor(1) as beside:
+        content = beside.submit(read)
+        try:
+            opened = discovery.device(device)
+        except TenselError:
+            content.result()
+            raise
+        return opened, *content.result()
+
+
 class Model:
     """What `load` gives. Calling it runs the network.
 
@@ -82,9 +105,7 @@ class Model:
     def __init__(
         self, source: reading.Source, device: Device | str | None, precision: str, custom: Custom
     ) -> None:
-        blueprint, size = reading.read(source)
-        require_supported(blueprint, custom)
-        self.device = device if isinstance(device, Device) else discovery.device(device)
+        self.device, blueprint, size = _opened_and_read(device, source, custom)
         probing = functools.partial(probe, self.device, precision, custom)
         self._design = design = Design(blueprint, size, precision, custom, probing)
         self.precision, self._custom, self._weights = precision, custom, Weights(self.device)

@@ -1,5 +1,7 @@
 """Finds the GPUs, and asks each for what sets it apart from the preset."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import attrs
 
 from tensel import DeviceError
@@ -23,12 +25,15 @@ def capability(index: int) -> int:
 def describe_devices(unusable: dict[str, str]) -> list[DeviceInfo]:
     """Each GPU, under CUDA's own number for it. Those that are left out go into `unusable`."""
     try:
-        (code,) = cu.cuInit(0)
+        _, driver = cu.cuDriverGetVersion()
     except RuntimeError:
         raise DeviceError("NVIDIA's driver is missing; install version 580 or later") from None
+    with ThreadPoolExecutor(1) as beside:
+        loading = beside.submit(nvrtc.version)
+        (code,) = cu.cuInit(0)
     if code:
         raise DeviceError(f"NVIDIA's driver finds no GPU that it can use ({code.name})")
-    compiler, driver = nvrtc.version(), call(cu.cuDriverGetVersion)
+    compiler = loading.result()
     if driver // 1000 < compiler[0]:
         raise DeviceError(
             f"NVIDIA's driver is for CUDA {driver // 1000}, and NVRTC for {compiler[0]}; update it"

@@ -47,8 +47,10 @@ class BufferObject:
         return made
 
     @classmethod
-    def create(cls, context: GlContext, size: int, data: Bytes | None, persistent: bool) -> Self:
-        """Make immutable storage that holds `data`, or zeros."""
+    def create(
+        cls, context: GlContext, size: int, data: Bytes | None, persistent: bool, zeros: bool = True
+    ) -> Self:
+        """Make immutable storage that holds `data`, else `zeros`, else anything."""
         with context as gl:
             made = cls._fresh(context, size)
             flags = e.DYNAMIC_STORAGE_BIT | (_MAPPED if persistent else 0)
@@ -56,7 +58,7 @@ class BufferObject:
                 made.name, size, None if data is None else data.ctypes.data, flags
             )
             gl.check(f"making a buffer of {size} bytes")
-            if data is None:
+            if data is None and zeros:
                 clear_buffer(context, made.name, wait=persistent or context.shared)
             if persistent:
                 assert made.storage

@@ -58,10 +58,11 @@ class Staging:
 
     def __init__(self, context: GlContext) -> None:
         self._context = context
-        whole = BufferObject.create(context, 2 * PIECE, None, persistent=True)
+        whole = BufferObject.create(context, 2 * PIECE, None, persistent=True, zeros=False)
         self.name, self._bytes = whole.name, np.asarray(whole.storage)
         self._half, self._used = 0, 0
         self._other_is_free: GlFence | None = None
+        self._all_is_free: SyncObject | None = None
         self._spare: deque[BufferObject] = deque(maxlen=1)
 
     @classmethod
@@ -72,6 +73,9 @@ class Staging:
         return context.staging
 
     def _reserve(self, size: int) -> int:
+        if self._all_is_free and self._all_is_free.done:
+            self._used = 0  # The host's cache still holds the start.
+        self._all_is_free = None
         if self._used + size > PIECE:
             filled = GlFence(self._context)
             if self._other_is_free:
@@ -107,10 +111,11 @@ class Staging:
         """Begin to read from a buffer object, into memory that no other transfer will touch."""
         context, buffer = self._context, self._spare.pop() if self._spare else None
         if buffer is None or buffer.size < size:
-            buffer = BufferObject.create(context, 1 << (size - 1).bit_length(), None, True)
+            buffer = BufferObject.create(context, 1 << (size - 1).bit_length(), None, True, False)
         context.gl.CopyNamedBufferSubData(name, buffer.name, offset, 0, size)
         context.gl.check("a download")
-        return _Arrival(fence(context), buffer, self._spare)
+        self._all_is_free = fence(context)
+        return _Arrival(self._all_is_free, buffer, self._spare)
 
     def _receive(self, arrived: GlFence, offset: int, out: Bytes) -> None:
         arrived.wait()

@@ -38,6 +38,8 @@ class DType(Choice):
     @classmethod
     def parse(cls, value: Any) -> Self:
         """The member for a name or a NumPy dtype; 64-bit types give their 32-bit relatives."""
+        if isinstance(value, np.dtype) and value in _OF_NUMPY:
+            return cls(_OF_NUMPY[value])
         if isinstance(value, str) and value.upper() in cls.__members__:
             return cls[value.upper()]
         try:
@@ -84,6 +86,9 @@ STORED_AS = {DType.BOOL: DType.UINT8, DType.UNORM8: DType.UINT8, DType.BFLOAT16:
 
 _BITS = {dtype: np.dtype(STORED_AS.get(dtype, dtype).value) for dtype in DType}
 _BITS[DType.BOOL] = np.dtype(bool)
+
+_OF_NUMPY = {bits: dtype for dtype, bits in _BITS.items() if bits.name == dtype.value}
+"""NumPy is slow to tell a dtype's name."""
 
 DTypeLike = DType | str | npt.DTypeLike
 

@@ -46,6 +46,9 @@ class Route(abc.ABC):
     locks around those two, `acquire` and `release`, and none around `wait`.
     """
 
+    orders_home = False
+    """Whether `release` also makes the home's later work wait for the guest's."""
+
     def allocate(self, allocation: Allocation, access: Access) -> Link:
         """New memory with any contents, which each driver can treat as one of its own."""
         raise UnsupportedError("it cannot allocate")
@@ -62,7 +65,7 @@ class Route(abc.ABC):
         """Queue whatever gives the memory to the guest: all of it or, if this raises, none."""
 
     def release(self, links: Sequence[Link]) -> None:  # noqa: B027
-        """Queue whatever gives the memory back. Core then waits for the guest."""
+        """Queue whatever gives the memory back. Core then waits, unless `orders_home`."""
 
 
 class Bridge(abc.ABC):

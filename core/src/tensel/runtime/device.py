@@ -98,8 +98,10 @@ class Tensor(ArrayView):
 
     def _copy_from(self, local: View) -> None:
         self._require_writable_from(local.descriptor.shape)
-        seen = attrs.evolve(local.descriptor, layout=self.layout, axes=self.descriptor.axes)
-        copy(View(self.engine, seen, local.memory), self)
+        layout, axes = self.layout, self.descriptor.axes
+        if (local.descriptor.layout, local.descriptor.axes) != (layout, axes):
+            local.descriptor = attrs.evolve(local.descriptor, layout=layout, axes=axes)
+        copy(local, self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

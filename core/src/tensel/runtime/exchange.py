@@ -1,8 +1,9 @@
 """Memory that other libraries share with us in place: their arrays, and our DLPack capsules."""
 
+import functools
 from typing import Any
 
-from tensel.model import Storage, TensorDescriptor, dlpack
+from tensel.model import DeviceInfo, Storage, TensorDescriptor, dlpack
 from tensel.model.dlpack import DlpackArray
 from tensel.plugins import ArrayLibrary
 from tensel.plugins.registry import array_libraries
@@ -49,11 +50,16 @@ def capsule(view: View, stream: Any, max_version: Any, device: Any, copies: bool
         address, dtype = values.ctypes.data, values.dtype.name
         lent = DlpackArray(address, values.shape, dtype, values.strides, device, values)
     else:
-        (dense := descriptor.in_storage(Storage.DENSE_BUFFER)).check(engine.info)
-        copy(view, twin := View(engine, dense))
+        copy(view, twin := View(engine, _as_dense(descriptor, engine.info)))
         lent = _lent(twin, stream, home)
     assert lent
     return lent.capsule(max_version, copied=True)
+
+
+@functools.lru_cache(64)
+def _as_dense(descriptor: TensorDescriptor, info: DeviceInfo) -> TensorDescriptor:
+    (dense := descriptor.in_storage(Storage.DENSE_BUFFER)).check(info)
+    return dense
 
 
 def _lent(view: View, stream: Any, device: tuple[int, int]) -> DlpackArray | None:

@@ -154,7 +154,7 @@ class Fabric:
 
     def _remove(self, pair: Pair) -> None:
         self._pairs.remove(pair)
-        # The wait in `finish` may have been interrupted, with kernels still on this memory.
+        # `finish` need not have waited, so kernels may still be on this memory.
         self._guest_queue.synchronize()
         pair.guest.tensor.release()
 
@@ -224,7 +224,7 @@ class Fabric:
             self._versions = {pair: pair.guest.tensor.memory.version for pair in self._pairs}
 
     def finish(self) -> None:
-        """Wait for the guest, and hand every tensor back. An error is raised only after that."""
+        """Hand every tensor back, after the guest's work. An error is raised only after that."""
         with self._lock:
             if self._versions is None:
                 raise DeviceError("cannot finish a fabric that has not been started")
@@ -256,11 +256,12 @@ class Fabric:
                         pair.guest.send()
                         sent.append(pair)
                 pair.guest.tensor.memory.block(self._at_home)
-        for route, links in self._links():
+        for route, links in (used := self._links()):
             with _collecting(errors):
                 self._hand_over(route.release, links)
-        with _collecting(errors):
-            self._guest_queue.synchronize()
+        if errors or not (used and all(route.orders_home for route, _ in used)):
+            with _collecting(errors):
+                self._guest_queue.synchronize()
         with self._home_queue.lock:
             for pair in self._pairs:
                 pair.home.tensor.memory.block(None)

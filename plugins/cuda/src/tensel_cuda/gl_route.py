@@ -25,7 +25,7 @@ class _Registered(Block):
 
     handle: Any
 
-    def refresh(self) -> bool:
+    def refresh(self, stream: Any) -> bool:
         """Find the mapped memory. Whether that has moved."""
         if self.allocation.kind is ResourceKind.BUFFER:
             address, array = int(call(cu.cuGraphicsResourceGetMappedPointer, self.handle)[0]), None
@@ -33,7 +33,7 @@ class _Registered(Block):
             address, array = 0, call(cu.cuGraphicsSubResourceGetMappedArray, self.handle, 0, 0)
         moved = (address, int(array or 0)) != (self.address, int(self.array or 0))
         if moved:
-            # The last block's work has ended.
+            call(cu.cuStreamSynchronize, stream)  # The last block's work uses these objects.
             while self._destructors:
                 call(*self._destructors.pop())
             self.show(address, array)
@@ -42,6 +42,8 @@ class _Registered(Block):
 
 class GraphicsRoute(Route):
     """Mapping orders CUDA's stream after GL's work, and unmapping GL's after the stream's."""
+
+    orders_home = True
 
     def __init__(self, gl: GlDriver, cuda: CudaDriver) -> None:
         self._gl, self._cuda = gl, cuda
@@ -83,10 +85,10 @@ class GraphicsRoute(Route):
     def acquire(self, links: Sequence[Link]) -> None:
         streams = self._cuda.streams
         with self._both():
-            _for_all(cu.cuGraphicsMapResources, links, streams.for_waiting())
+            _for_all(cu.cuGraphicsMapResources, links, stream := streams.for_waiting())
             try:
                 for link in links:
-                    if link.native.refresh():
+                    if link.native.refresh(stream):
                         link.native.place(link.guest)
                         streams.moves += 1
             except BaseException:

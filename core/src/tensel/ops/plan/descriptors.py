@@ -79,6 +79,11 @@ def is_contiguous(descriptor: TensorDescriptor) -> bool:
     return descriptor.storage is Storage.DENSE_BUFFER and descriptor.strides is None
 
 
+def is_sliced(descriptor: TensorDescriptor) -> bool:
+    """Whether each slice of a tensor is an image of its own, as in all but a dense buffer."""
+    return descriptor.storage is not Storage.DENSE_BUFFER
+
+
 def reshaped(contiguous: TensorDescriptor, shape: tuple[int, ...], axes: str) -> TensorDescriptor:
     """A contiguous tensor's bytes, in another shape."""
     return TensorDescriptor(

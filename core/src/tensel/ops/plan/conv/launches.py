@@ -6,11 +6,12 @@ from typing import Any
 
 import attrs
 
-from tensel.model import DType, TensorDescriptor
+from tensel.model import DType, Quirk, Storage, TensorDescriptor
 from tensel.ops.plan.conv.geometry import Problem
-from tensel.ops.plan.descriptors import ceil_div
+from tensel.ops.plan.descriptors import ceil_div, is_sliced
 from tensel.ops.plan.kernels import load
 from tensel.ops.plan.planner import Planner, Value
+from tensel.ops.plan.pointwise import copy
 from tensel.plugins import Triple
 
 LONGEST_RUN = 7
@@ -123,6 +124,7 @@ class Direct(InBlocks):
             specialized=self.specialized,
             bounds="unchecked",
             planar=problem.planar,
+            sliced=is_sliced(on.dst.descriptor),
             pixels=self.pixels,
             slices=self.slices,
             across=across,
@@ -166,7 +168,12 @@ class Staged(InBlocks):
 
     def launch(self, p: Planner, problem: Problem, on: Operands) -> Value:
         """Add the launch."""
-        threads = self.across * self.down
+        threads, src = self.across * self.down, on.src.descriptor
+        # The images of a batch take turns in dst, so reads of a dense src would lie far apart.
+        apart = is_sliced(on.dst.descriptor) and not is_sliced(src) and src.sizes["batch"] > 1
+        copied = src.in_storage(Storage.BUFFER)
+        if apart and problem.geometry.taps > 1 and copied.can_create(p.info):
+            on = attrs.evolve(on, src=copy(p, on.src, p.temporary(copied)))
         grid = (
             ceil_div(problem.pixels, self.span) * threads,
             ceil_div(problem.slices, self.block),
@@ -182,7 +189,9 @@ class Staged(InBlocks):
             specialized=True,
             bounds="unchecked",
             planar=problem.planar,
+            sliced=is_sliced(on.dst.descriptor),
             padded=problem.geometry.is_padded,
+            branchless=Quirk.SERIAL_GUARDED_READS in p.info.quirks,
             **attrs.asdict(self),
         )
 

@@ -8,7 +8,7 @@ from tensel.ops.plan import estimates
 from tensel.ops.plan.arguments import AXIS_NAMES
 from tensel.ops.plan.conv.geometry import Problem
 from tensel.ops.plan.conv.launches import LONGEST_RUN, Operands, launch_with_geometry
-from tensel.ops.plan.descriptors import ceil_div, rounded_up
+from tensel.ops.plan.descriptors import ceil_div, is_sliced, rounded_up
 from tensel.ops.plan.kernels import load
 from tensel.ops.plan.planner import Planner, Value
 from tensel.ops.plan.pointwise import copy
@@ -17,13 +17,12 @@ from tensel.ops.plan.tiling import Tiling, units
 _PARTS = 2, 3, 4, 6, 8, 12, 16
 _LONGEST_HALO = 128
 
+_FAVOUR = 0.98
+"""Where the estimate can hardly tell them apart, a run of taps is up to 15% faster than one."""
+
 
 def _dtype(problem: Problem) -> DType:
     return DType.FLOAT16 if problem.precision is Precision.F32_F16 else DType.FLOAT32
-
-
-def _is_sliced(tensor: TensorDescriptor) -> bool:
-    return tensor.storage is not Storage.DENSE_BUFFER
 
 
 def source_for(problem: Problem) -> TensorDescriptor:
@@ -35,7 +34,7 @@ def source_for(problem: Problem) -> TensorDescriptor:
     )
     plain = src.storage is Storage.BUFFER or (steps[-1:] == [1] and aligned)
     copied = src.in_storage(Storage.BUFFER, _dtype(problem))
-    if not _is_sliced(src):
+    if not is_sliced(src):
         # In the order of `src`, or the copy would read a few bytes of each place in memory.
         sizes = src.sizes | {"channels": 4 * src.sizes["slices"]}
         shape = [sizes[AXIS_NAMES[axis]] for axis in "dbhwc"]
@@ -62,7 +61,7 @@ class Tiled:
 
     def shift(self, problem: Problem) -> int:
         """The rows of a tile from one tap of a run to the next."""
-        batch = problem.src.sizes["batch"] if _is_sliced(source_for(problem)) else 1
+        batch = problem.src.sizes["batch"] if is_sliced(source_for(problem)) else 1
         return (self.run > 1) * problem.geometry.dilation[0] * batch
 
     def halo(self, problem: Problem) -> int:
@@ -83,7 +82,7 @@ class Tiled:
         """What the convolution is to it, whatever its tiling."""
         sizes, src = problem.result.sizes, source_for(problem)
         narrow = _dtype(problem) is DType.FLOAT16 and (
-            _is_sliced(src) or src.sizes["slices"] % 2 > 0
+            is_sliced(src) or src.sizes["slices"] % 2 > 0
         )
         shape = sizes["depth"], self.rows(problem), sizes["channels"], 4 * problem.steps // self.run
         return estimates.Product(
@@ -116,7 +115,7 @@ class Tiled:
             return self._multiply(p, problem, on)
         sizes = problem.result.sizes | {"depth": self.parts}
         shape = [sizes[AXIS_NAMES[axis]] for axis in "dbhwc"]
-        storage = Storage.BUFFER if _is_sliced(on.dst.descriptor) else Storage.DENSE_BUFFER
+        storage = Storage.BUFFER if is_sliced(on.dst.descriptor) else Storage.DENSE_BUFFER
         parts = TensorDescriptor(shape, axes="dbhwc", storage=storage)
         unbiased = attrs.evolve(problem, result=parts, biased=False)
         sums = self._multiply(p.within(), unbiased, attrs.evolve(on, dst=p.temporary(parts)))
@@ -142,7 +141,7 @@ class Tiled:
             shift=self.shift(problem),
             planar=problem.planar,
             split=self.parts > 1,
-            sliced=_is_sliced(src),
+            sliced=is_sliced(src),
             whole=4 * src.sizes["slices"] % tiling.depth == 0,
             **tiling.constants,
         )
@@ -159,5 +158,5 @@ def ranked(problem: Problem) -> list[Tiled]:
             idle = units(problem.info) // groups if sizes["depth"] == 1 else 0
             for parts in (1, *(n for n in _PARTS if n <= min(2 * idle, rounds // 2))):
                 variant = Tiled(cut, run, parts, product.is_worth_a_compile)
-                found[variant] = estimates.cost(product, cut, parts)
+                found[variant] = estimates.cost(product, cut, parts) * (_FAVOUR if run > 1 else 1)
     return sorted(found, key=found.__getitem__)

@@ -99,6 +99,25 @@ def test_the_variants_for_a_gpu_read_and_write_shared_memory(precision):
         assert len(model.profile().rows) == 4
 
 
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_gpu_keeps_images_in_slices_between_convolutions(some_dev, batch, precision):
+    m = Sketch()
+    stem = m.conv(m.input(floats(batch, 30, 26, 3)), floats(24, 3, 3, 3))
+    x = m.pool("MAX_POOL_2D", stem, (2, 2), (2, 2))
+    inner = m.conv(x, floats(8, 3, 3, 24) / 8)
+    summed = m.op("ADD", m.conv(inner, floats(24, 3, 3, 8) / 4), x)
+    odd = m.conv(summed, floats(6, 3, 3, 24) / 8)
+    viewed = m.conv(odd, floats(8, 3, 3, 6) / 4)
+    last = m.conv(m.op("RESHAPE", viewed, [batch, 13, 15, 8]), floats(4, 3, 3, 8) / 4)
+    as_small = {"kind": "gpu", "matrix_threads": (), "compute_units": 2}
+    with described_as(some_dev.info.spec, max_loop_iterations=None, **as_small) as gpu:
+        model = m.agrees(
+            gpu, last, precision=precision, share={"f32": 1e-5, "f16": 3e-3}[precision]
+        )
+    assert [task.out.by_slices for task in model._usual.tasks] == [True] * 4 + [False] * 3
+
+
 def separable(m, x, channels, outputs, activation=0, size=(3, 3), **window):
     filters = floats(1, *size, channels)
     inner = m.conv(x, filters, fused_activation_function=activation, **DEPTHWISE, **window)

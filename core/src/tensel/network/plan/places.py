@@ -28,12 +28,17 @@ class MemoryBlock:
 
 @attrs.frozen
 class Location:
-    """Values in a block. The offset and the strides count values; an axis of size 1 has none."""
+    """Values in a block. The offset and the strides count values; an axis of size 1 has none.
+
+    Attributes:
+        by_slices: Whether it is all of the block, which lies as `Storage.BUFFER` says.
+    """
 
     block: MemoryBlock
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0
+    by_slices: bool = False
 
     @classmethod
     def new(cls, shape: tuple[int, ...], dtype: DType) -> Self:
@@ -87,6 +92,8 @@ class Location:
     def descriptor(self, first_byte: int) -> TensorDescriptor:
         """For a block that begins there in its buffer."""
         dtype = self.block.dtype
+        if self.by_slices:
+            return TensorDescriptor(self.shape, dtype, offset=first_byte)
         return _descriptor(
             self.shape, self.strides, dtype, first_byte + self.offset * dtype.itemsize
         )

@@ -21,6 +21,7 @@ from tensel.network.plan.fusion import Fused, fuse
 from tensel.network.plan.places import Location, MemoryBlock, merged
 from tensel.network.plan.rewriting import rewritten
 from tensel.network.plan.schedule import CustomTask, Schedule, Task
+from tensel.network.plan.slicing import in_slices
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _MOST_PIECES = 1024
@@ -46,10 +47,12 @@ def schedule(
     """
     results = [*(node for node, _ in outputs), *net.updates.values()]
     results = rewritten(results, rules.SIMPLIFYING, net, info)
-    if info.kind == "gpu" and not varying:
+    fitted = info.kind == "gpu" and not varying
+    plainly = fitted and (precision == "f32" or not info.matrix_threads)
+    if fitted:
         results = rewritten(results, rules.JOINING, net, info)
-        if precision == "f32" or not info.matrix_threads:
-            results = rewritten(results, rules.MIXING, net, info)
+    if plainly:
+        results = rewritten(results, rules.MIXING, net, info)
     ends = [Location.new(node.shape, dtype) for node, dtype in outputs]
     given = {node: Location.new(node.shape, dtype) for node, dtype in inputs.items()}
     states = {node: Location.new(node.shape, node.dtype) for node in net.updates}
@@ -61,8 +64,11 @@ def schedule(
     for node, place in targets:
         if node.size:
             scheduler.move(node, place)
+    tasks, ports = scheduler.tasks, [*given.values(), *states.values(), *ends]
+    if plainly:
+        tasks = in_slices(tasks, [*(place.block for place in ports), *scheduler.constants])
     kept = scheduler.constants, [place.block for place in states.values()], net.derivations
-    return Schedule(scheduler.tasks, [*given.values()], ends, *kept, bool(varying))
+    return Schedule(tasks, [*given.values()], ends, *kept, bool(varying))
 
 
 class _Scheduler:

@@ -192,6 +192,7 @@ class Staged(InBlocks):
             sliced=is_sliced(on.dst.descriptor),
             padded=problem.geometry.is_padded,
             branchless=Quirk.SERIAL_GUARDED_READS in p.info.quirks,
+            refetches=problem.geometry.is_padded or DType.FLOAT16 in (src.dtype, on.weights.dtype),
             **attrs.asdict(self),
         )
 

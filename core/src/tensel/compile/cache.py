@@ -14,7 +14,7 @@ import os
 import sys
 import typing
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar
@@ -52,12 +52,17 @@ def info_key(info: DeviceInfo) -> str:
 def code_key(package: str, version: str = CORE_VERSION) -> str:
     """The key of an imported package's code: its version, and the size and age of its files."""
     module = Path(getattr(sys.modules.get(package), "__file__", None) or os.devnull)
-    files = [module]
-    for folder, inner, names in os.walk(module.parent) if module.stem == "__init__" else ():
-        inner[:] = [name for name in inner if name not in ("__pycache__", "testing")]
-        files += [Path(folder, name) for name in names]
-    stats = [file.stat() for file in files if file.exists()]
-    return key(version, sorted((each.st_size, each.st_mtime_ns) for each in stats))
+    files = _files_in(module.parent) if module.stem == "__init__" else filter(Path.exists, [module])
+    return key(version, sorted((s.st_size, s.st_mtime_ns) for s in (file.stat() for file in files)))
+
+
+def _files_in(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for each in entries:
+            if each.is_file():
+                yield each
+            elif each.name not in ("__pycache__", "testing") and not each.is_symlink():
+                yield from _files_in(each.path)
 
 
 @functools.lru_cache(1)

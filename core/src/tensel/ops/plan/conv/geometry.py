@@ -1,5 +1,6 @@
 """`Geometry` and `Problem`: a convolution, short of its values."""
 
+import functools
 import math
 from typing import Any, Self
 
@@ -124,17 +125,17 @@ class Problem:
         """Equal for problems on one device that have the same fastest variant."""
         return f"{self.src.fingerprint} {self.result.fingerprint} {self.geometry} {self.precision}"
 
-    @property
+    @functools.cached_property
     def pixels(self) -> int:
         """The places of the output in one plane, over the whole batch."""
         return math.prod(self.result.sizes[name] for name in ("batch", "height", "width"))
 
-    @property
+    @functools.cached_property
     def slices(self) -> int:
         """The slices of the output."""
         return self.result.sizes["slices"]
 
-    @property
+    @functools.cached_property
     def steps(self) -> int:
         """The slices of the input that each output is a sum over."""
         return self.src.sizes["slices"] * self.geometry.taps

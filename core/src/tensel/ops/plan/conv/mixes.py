@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
+from tensel.compile import cache
 from tensel.model import DeviceInfo
 from tensel.ops.plan.descriptors import ceil_div
 from tensel.ops.plan.estimates import TRIED
@@ -126,4 +127,8 @@ def likeliest(layer: Layer, info: DeviceInfo) -> list[Cut]:
     def cost(cut: Cut) -> float:
         return sum(_WEIGHTS[name] * count for name, count in terms(layer, cut, info).items())
 
-    return sorted(cuts(layer, _threads(info)), key=cost)[:TRIED]
+    def ranked() -> list[Cut]:
+        return sorted(cuts(layer, _threads(info)), key=cost)[:TRIED]
+
+    key = cache.key(cache.code_key("tensel"), cache.info_key(info), layer)
+    return [Cut(*each) for each in cache.remembered("rankings", key, list[list[int]], ranked)]

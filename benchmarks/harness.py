@@ -33,6 +33,9 @@ BACKENDS = ("opencl", "glsl", "webgpu")
 _CACHES = "TENSEL_CACHE_DIR", "XDG_CACHE_HOME", "CUDA_CACHE_PATH", "__GL_SHADER_DISK_CACHE_PATH"
 """Where tensel and the drivers keep compiled programs."""
 
+_LONG_SECONDS = 0.02
+"""A call that takes so long hides what the contender before it leaves behind."""
+
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -180,7 +183,7 @@ def race(
     samples: dict[K, list[float]] = {key: [] for key in contenders}
     for _ in range(1 + rounds):
         for key, contender in contenders.items():
-            if counts[key] > 1:
+            if counts[key] > 1 or (not calls and min(samples[key], default=1) < _LONG_SECONDS):
                 # A GPU takes some 300 µs to switch from the last contender's API to this one's.
                 contender.sample(1)
             samples[key].append(contender.sample(counts[key]))

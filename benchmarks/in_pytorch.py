@@ -1,5 +1,6 @@
 """Kernels on PyTorch's own tensors, through CUDA."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -9,11 +10,12 @@ import torch
 
 import tensel as ts
 from benchmarks.harness import Bench, Contender, Row, check, on_torch, race, random
-from benchmarks.peers import AFFINE
+from benchmarks.peers import AFFINE, hand_written
 from tensel import ops
 
 _MOST_SECONDS = 25e-6
 _LAUNCHES = 100
+_TEXTURE_2D = 0x0DE1
 _SCALE = ts.Elementwise("out_value = in_value * args.gain;").kernel
 
 
@@ -27,8 +29,11 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from _elementwise(bench)
     yield from _convolution(bench, dev)
     if "glsl" in bench.backends:
-        yield _texture(bench.device("glsl"), dev, ts.DType.UNORM8, torch.bitwise_not)
-        yield _texture(bench.device("glsl"), dev, ts.DType.FLOAT32, torch.neg)
+        renderer = hand_written(bench.device("glsl"))(random((1, 64, 4)), texture=False)
+        with renderer.scope:
+            gl = ts.adopt(renderer.native)
+            yield from _texture(gl, dev, ts.DType.UNORM8, torch.bitwise_not)
+            yield from _texture(gl, dev, ts.DType.FLOAT32, torch.neg)
 
 
 def _on_gpu(array: np.ndarray) -> torch.Tensor:
@@ -126,8 +131,8 @@ def _convolution(bench: Bench, dev: ts.Device) -> Iterator[Row]:
 
 def _texture(
     gl: ts.Device, dev: ts.Device, dtype: ts.DType, invert: Callable[..., torch.Tensor]
-) -> Row:
-    """PyTorch inverts an RGBA frame, and GL has it back."""
+) -> Iterator[Row]:
+    """PyTorch inverts a renderer's RGBA frame, and GL has it back. Each trip is waited for."""
     data = random((1080, 1920, 4), dtype.numpy.name)
     textures = [gl.tensor(data, dtype=dtype, storage="texture_2d") for _ in range(2)]
     fabric = ts.Fabric(gl, dev, route="cuda-graphics")
@@ -137,17 +142,41 @@ def _texture(
     def shared() -> None:
         with fabric:
             frame.write(invert(torch.from_dlpack(frame)))
+        gl.synchronize()
 
     def through_the_host() -> None:
         textures[1].numpy(pinned.numpy())
         pinned.copy_(invert(pinned.cuda(non_blocking=True)))
         textures[1].write(pinned.numpy())
+        gl.synchronize()
 
     runs = {"shared": shared, "host": through_the_host}
     for texture, (name, run) in zip(textures, runs.items(), strict=True):
         run()
         check(name, texture, invert(torch.from_numpy(data)), rtol=0)
-    seconds = race({name: Contender(run, gl.synchronize) for name, run in runs.items()}, calls=1)
+    contenders = {name: Contender(run) for name, run in runs.items()}
+    with _only_switching(gl, textures[1]) as switches:
+        seconds = race(contenders | {"switches": Contender(switches)}, calls=10)
     fabric.unregister(frame)
     name = f"a 1080p GL texture of {dtype} to PyTorch and back"
-    return Row(name, seconds["shared"], "through pinned host memory", seconds["host"], at_least=10)
+    yield Row(name, seconds["shared"], "through pinned host memory", seconds["host"], at_least=10)
+    yield Row(name, seconds["shared"], "a bare map and unmap", seconds["switches"])
+
+
+@contextlib.contextmanager
+def _only_switching(gl: ts.Device, like: ts.Tensor) -> Iterator[Callable[[], None]]:
+    """The least that a trip can take: CUDA's own calls, around a kernel of one thread."""
+    from cuda.bindings import driver
+
+    texture, tiny = gl.empty_like(like), torch.zeros(1, device="cuda")
+    code, mapped = driver.cuGraphicsGLRegisterImage(texture.native.glo, _TEXTURE_2D, 0)
+    check("the registration", code, 0)
+
+    def trip() -> None:
+        driver.cuGraphicsMapResources(1, mapped, 0)
+        tiny.neg_()
+        driver.cuGraphicsUnmapResources(1, mapped, 0)
+        gl.native.finish()
+
+    yield trip
+    driver.cuGraphicsUnregisterResource(mapped)

@@ -58,6 +58,7 @@ _STARTS = {
     "first result, empty caches": _COLD,
     "first result, full caches": "first result, warm",
     "of which opening the device": "opening the device",
+    "the same without tensel": "opening it without tensel",
     "peak device memory": "peak device memory",
 }
 _LISTED = "on_tiles", "in_pytorch", "compute", "onnx_models", "web", "c_runner"

@@ -14,6 +14,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         backend: cold_and_warm("first_result", backend, size)
         for backend in ("cuda",) * (not bench.small) + bench.backends
     }
+    bare = {backend: in_new_process("peers.bare_start", backend) for backend in runs}
     peer = in_new_process("first_result", "torch", size)
     bench.devices(with_cuda=True)
     for backend, pair in runs.items():
@@ -24,4 +25,5 @@ def rows(bench: Bench) -> Iterator[Row]:
             yield Row(name, seconds, "the budget", budget, at_most=1, note=note)
             yield Row(name, seconds, "PyTorch", sum(peer["seconds"].values()))
         yield Row(f"{backend} opening the device", pair[1]["seconds"]["open"])
+        yield Row(f"{backend} opening it without tensel", bare[backend])
         yield Row(f"{backend} peak device memory", pair[1]["peak"], unit="bytes")

@@ -10,12 +10,14 @@ import importlib
 import inspect
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
 import numpy as np
 
 import tensel as ts
+from tensel import ops
 
 AFFINE = """MAIN_FUNCTION($0) {
   FLT4 v = args.src.Read(X_COORD + args.shift, Y_COORD, S_COORD);
@@ -87,6 +89,14 @@ def _parameters(value):
     return " ".join(name for name in inspect.signature(value).parameters if name[0] != "_")
 
 
+def kernel_files():
+    """The arguments that each file in `ops.KERNELS` names."""
+    return {
+        path.name: " ".join(sorted(set(re.findall(r"args\.(\w+)", path.read_text("utf-8")))))
+        for path in sorted(ops.KERNELS.glob("*.tsl"))
+    }
+
+
 def main(folder):
     folder.mkdir(exist_ok=True)
     (folder / "kernels.pickle").write_bytes(pickle.dumps(kernels()))
@@ -95,6 +105,7 @@ def main(folder):
     np.savez_compressed(folder / "packed.npz", **packed)
     manifest = kernels()["plain"].emit("opencl", EXPORTED).manifest
     (folder / "interface.json").write_text(json.dumps(interface(), indent=0) + "\n", "utf-8")
+    (folder / "files.json").write_text(json.dumps(kernel_files(), indent=0) + "\n", "utf-8")
     (folder / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
 
 

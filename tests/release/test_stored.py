@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,10 @@ import pytest
 from tests.release import make
 
 import tensel as ts
+from tensel import ops
+from tensel.lang.includes import gather
+from tensel.lang.preprocessor import preprocess
+from tensel.lang.tokens import read_source
 
 IMAGE = np.arange(24, dtype="float32").reshape(2, 3, 4)
 
@@ -54,3 +59,12 @@ def test_every_documented_name_takes_its_parameters_in_their_order(stored):
     for name, parameters in then.items():
         kept = [each for each in now[name].split() if each in parameters.split()]
         assert kept == parameters.split(), name
+
+
+def test_every_kernel_file_takes_the_arguments_that_it_took(stored):
+    for name, arguments in json.loads((stored / "files.json").read_text("utf-8")).items():
+        path = ops.KERNELS / name
+        text = path.read_text("utf-8")
+        includes = gather(text, str(path), (), is_file=True)
+        code = " ".join(token.text for token in preprocess(read_source(text, str(path)), includes))
+        assert set(re.findall(r"args \. (\w+)", code)) == set(arguments.split()), name

@@ -45,9 +45,16 @@ def load(
 ) -> Compiler:
     """The kernel in `kernels/NAME.tsl`, with `radius=3` fixing its `args.op_radius`.
 
-    A constant that is given as text stands for the number that the file `#define`s it as.
+    A constant that is given as text stands for the number that the file `#define`s it as. One in
+    capitals is a macro: a switch that has a default in the file, so that users need not give it.
     """
-    source = read_file(path := KERNELS / f"{name}.tsl")
+    macros = {key: int(constants.pop(key)) for key in list(constants) if key.isupper()}
+    path = KERNELS / f"{name}.tsl"
+    if macros:
+        source = "".join(f"#define {key} {value}\n" for key, value in macros.items())
+        source, path = f'{source}#include "{path.name}"\n', path.with_suffix("")
+    else:
+        source = read_file(path)
     includes = gather(source, str(path), (), is_file=True)
     defined = dict(_DEFINE.findall("\n".join([source, *(text for text, _ in includes.files)])))
     values = {k: int(defined[v.upper()]) if isinstance(v, str) else v for k, v in constants.items()}

@@ -95,7 +95,7 @@ def _sample(
     # A CPU loads bytes faster than it cuts them out of words.
     if p.info.kind == "gpu" and (words := _as_words(x.descriptor)):
         name, rows, x = "resize_rgb", _ROWS, x.seen_as(words)
-        constants["whole"] = spans[0][0] % 4 == 0
+        constants["WHOLE"] = spans[0][0] % 4 == 0
         scalars["size"] = spans[0][0], spans[1][0]
         scalars["group"] = most_threads(p.info, _RGB_THREADS), 1, 1
     elif p.info.kind == "gpu" and scale[1] <= _SHARING and narrow and _is_a_plain_image(spans):

@@ -85,7 +85,7 @@ def _pool_once(p: Planner, x: Value, name: str, window: _Window, dtype: DType) -
         (outputs - 1) * step + length > source.sizes[AXIS_NAMES[axis]] + sum(margins)
         for axis, (length, step, margins, outputs) in window.items()
     ):
-        name, scalars["overhang"] = "avg_pool_ceil", tuple(after for _, after in padding)
+        constants["CEIL_MODE"], scalars["overhang"] = True, tuple(after for _, after in padding)
     (constants if math.prod(size) <= _UNROLLED_WINDOW else scalars)["size"] = size
     kernel = load(name, bounds="zero" if averages else "unchecked", **constants)
     dst = p.output(result_like(source, p.info, resized(source, sizes), dtype))

@@ -124,7 +124,7 @@ class Direct(InBlocks):
             specialized=self.specialized,
             bounds="unchecked",
             planar=problem.planar,
-            sliced=is_sliced(on.dst.descriptor),
+            SLICED=is_sliced(on.dst.descriptor),
             pixels=self.pixels,
             slices=self.slices,
             across=across,
@@ -189,11 +189,12 @@ class Staged(InBlocks):
             specialized=True,
             bounds="unchecked",
             planar=problem.planar,
-            sliced=is_sliced(on.dst.descriptor),
+            SLICED=is_sliced(on.dst.descriptor),
             padded=problem.geometry.is_padded,
-            branchless=Quirk.SERIAL_GUARDED_READS in p.info.quirks,
-            refetches=problem.geometry.is_padded or DType.FLOAT16 in (src.dtype, on.weights.dtype),
-            **attrs.asdict(self),
+            BRANCHLESS=Quirk.SERIAL_GUARDED_READS in p.info.quirks,
+            REFETCHES=problem.geometry.is_padded or DType.FLOAT16 in (src.dtype, on.weights.dtype),
+            BY_STEPS=self.by_steps,
+            **attrs.asdict(self, filter=attrs.filters.exclude("by_steps")),
         )
 
 

@@ -12,10 +12,10 @@ import tensel as ts
 from benchmarks.harness import Bench, Contender, Row, check, on_torch, race, random
 from benchmarks.peers import AFFINE, hand_written
 from tensel import ops
+from tensel_glsl.gl.enums import TEXTURE_2D
 
 _MOST_SECONDS = 25e-6
 _LAUNCHES = 100
-_TEXTURE_2D = 0x0DE1
 _SCALE = ts.Elementwise("out_value = in_value * args.gain;").kernel
 
 
@@ -169,7 +169,7 @@ def _only_switching(gl: ts.Device, like: ts.Tensor) -> Iterator[Callable[[], Non
     from cuda.bindings import driver
 
     texture, tiny = gl.empty_like(like), torch.zeros(1, device="cuda")
-    code, mapped = driver.cuGraphicsGLRegisterImage(texture.native.glo, _TEXTURE_2D, 0)
+    code, mapped = driver.cuGraphicsGLRegisterImage(texture.native.glo, TEXTURE_2D, 0)
     check("the registration", code, 0)
 
     def trip() -> None:

@@ -111,7 +111,8 @@ class Staging:
         """Begin to read from a buffer object, into memory that no other transfer will touch."""
         context, buffer = self._context, self._spare.pop() if self._spare else None
         if buffer is None or buffer.size < size:
-            buffer = BufferObject.create(context, 1 << (size - 1).bit_length(), None, True, False)
+            room = 1 << (size - 1).bit_length()
+            buffer = BufferObject.create(context, room, None, persistent=True, zeros=False)
         context.gl.CopyNamedBufferSubData(name, buffer.name, offset, 0, size)
         context.gl.check("a download")
         self._all_is_free = fence(context)

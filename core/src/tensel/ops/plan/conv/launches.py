@@ -171,9 +171,10 @@ class Staged(InBlocks):
         threads, src = self.across * self.down, on.src.descriptor
         # The images of a batch take turns in dst, so reads of a dense src would lie far apart.
         apart = is_sliced(on.dst.descriptor) and not is_sliced(src) and src.sizes["batch"] > 1
-        copied = src.in_storage(Storage.BUFFER)
-        if apart and problem.geometry.taps > 1 and copied.can_create(p.info):
-            on = attrs.evolve(on, src=copy(p, on.src, p.temporary(copied)))
+        if apart and problem.geometry.taps > 1:
+            copied = src.in_storage(Storage.BUFFER)
+            if copied.can_create(p.info):
+                on = attrs.evolve(on, src=copy(p, on.src, p.temporary(copied)))
         grid = (
             ceil_div(problem.pixels, self.span) * threads,
             ceil_div(problem.slices, self.block),
@@ -194,7 +195,11 @@ class Staged(InBlocks):
             BRANCHLESS=Quirk.SERIAL_GUARDED_READS in p.info.quirks,
             REFETCHES=problem.geometry.is_padded or DType.FLOAT16 in (src.dtype, on.weights.dtype),
             BY_STEPS=self.by_steps,
-            **attrs.asdict(self, filter=attrs.filters.exclude("by_steps")),
+            pixels=self.pixels,
+            slices=self.slices,
+            across=self.across,
+            down=self.down,
+            stage=self.stage,
         )
 
 

@@ -55,6 +55,7 @@ VARIANTS = {
     "tiled": (Direct(2, 2, (4, 2, 1), specialized=True), {"stride": (2, 1), "dilation": (1, 2)}),
     "split": (Direct(3, 2, (4, 2, 2), True, branchless=True), {"stride": 2, "padding": (1, 2)}),
     "staged": (Staged(3, 2, 8, 4, 3), {"stride": (1, 2), "padding": 1, "dilation": (2, 1)}),
+    "wide": (Staged(8, 2, 8, 16, 3), {"padding": 1}),
     "by steps": (Staged(3, 2, 8, 4, 3, by_steps=True), {"padding": 1}),
     "winograd": (Winograd(Direct(2, 1, (8, 1, 1)), 10), {"padding": (1, 2)}),
 }

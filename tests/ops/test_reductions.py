@@ -98,6 +98,14 @@ def test_layer_norm_of_long_lines_far_from_zero(cases, shape):
     assert_matches(actual, reference.layer_norm(x, bias=bias), x.dtype, atol=1e-4)
 
 
+@pytest.mark.parametrize("first", [1000, 0, 60000])
+def test_layer_norm_of_halves_far_from_zero_or_from_their_first(cases, first):
+    x = (1000 + cases.rng.normal(size=(3, 4096))).astype(np.float16)
+    x[:, 0] = first
+    actual = ops.layer_norm(cases.dev.tensor(x))
+    np.testing.assert_allclose(actual.numpy(), reference.layer_norm(x), rtol=2e-3, atol=1e-3)
+
+
 def test_layer_norm_refuses_a_weight_of_another_shape():
     with pytest.raises(ts.ArgumentError, match=r"`weight` must have shape \(3,\), got \(2,\)"):
         ops.layer_norm(np.ones((2, 3)), np.ones(2))

@@ -29,7 +29,7 @@ class Arrangement:
     @property
     def type(self) -> ir.Type:
         """What holds a slice."""
-        packed = self.unit and self.element is ir.Kind.HALF
+        packed = self.element is ir.Kind.HALF
         return ir.vector(ir.Kind.UINT, 2) if packed else ir.FLOAT4
 
     @property
@@ -102,17 +102,20 @@ class Window:
         pitch = self.arrangement.pitch * self.array.type.nbytes
         return ir.Panel(start.type, start, pitch, pitch * self.arrangement.rows, transposed)
 
+    def floats(self, build: ir.Builder, element: ir.Index) -> ir.Expr:
+        """A slice's values, widened if they are halves."""
+        if element.type.is_float:
+            return element
+        return codec.unpack(build, build.lanes(element), DType.FLOAT16, 4)
+
     def load(self, build: ir.Builder, element: ir.Index) -> ir.Expr:
         """A slice's values."""
-        if element.type.is_float:
-            return build.convert(element, ir.vector(self.arrangement.element, 4))
-        floats = codec.unpack(build, build.lanes(element), DType.FLOAT16, 4)
-        return codec.decode(build, floats, DType.FLOAT16)
+        floats = self.floats(build, element)
+        return floats if floats is element else codec.decode(build, floats, DType.FLOAT16)
 
     def store(self, build: ir.Builder, element: ir.Index, value: ir.Expr) -> None:
         """Store a slice, as halves if the tile has those."""
         if element.type.is_float:
-            value = build.convert(value, ir.vector(self.arrangement.element, 4))
             build.assign(element, build.convert(value, ir.FLOAT4))
         else:
             build.assign(element, build.construct(element.type, *packed(build, value)))
@@ -120,7 +123,7 @@ class Window:
 
 def packed(build: ir.Builder, value: ir.Expr) -> list[ir.Expr]:
     """Four values as halves, in two words."""
-    return codec.pack(build, build.convert(value, ir.FLOAT4), DType.FLOAT16)
+    return codec.pack(build, codec.encode(build, value, DType.FLOAT16, texel=False), DType.FLOAT16)
 
 
 def await_stores(build: ir.Builder, unit: ir.MatrixUnit | None, pending: int = 0) -> None:

@@ -34,10 +34,13 @@ def add_plainly(
             return first, offset
         return build.let(build.math("min", at, size - 1), "inside"), 0
 
+    def floats(name: str, tile: Window, row: ir.Expr, below: int, slice_: ir.Expr) -> ir.Expr:
+        return build.declare(name, tile.floats(build, tile.at(build, row, below, slice_)))
+
     rows = [inside(share.row, offset, height) for offset in share.rows]
     slices = [inside(share.slice, offset, width) for offset in share.slices]
     with build.counting("k", depth // 4) as k:
-        values = [build.lanes(build.declare("left", left.at(build, *row, k))) for row in rows]
+        values = [build.lanes(floats("left", left, *row, k)) for row in rows]
         for column, (first, offset) in enumerate(slices):
             places: list[tuple[ir.Expr, int, ir.Expr]]
             if right.transposed:
@@ -45,7 +48,7 @@ def add_plainly(
             else:
                 own = build.exact("+", first, offset)
                 places = [(build.exact("*", k, 4), j, own) for j in range(4)]
-            factors = [build.declare("right", right.at(build, *place)) for place in places]
+            factors = [floats("right", right, *place) for place in places]
             if right.transposed:
                 lanes = zip(*map(build.lanes, factors), strict=True)
                 factors = [build.declare("right", build.construct(ir.FLOAT4, *v)) for v in lanes]

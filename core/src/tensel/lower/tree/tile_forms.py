@@ -69,7 +69,7 @@ def _fold_rows(values: Expressions, node: ast.CallExpr) -> Value:
     tiles.spend(type.count)
     fold, neutral = partial(build.binary, "+"), 0.0
     if node.name == "row_max":
-        fold, neutral = partial(build.math, "fmax"), -math.inf
+        fold, neutral = partial(build.math, "max"), -math.inf
     thread, spread, cells = tiles.together(), type.spread, cells_of(value)
     if isinstance(spread, Blocked):
         folded = rows.in_subgroups(build, thread, spread, fold, cells)

@@ -44,9 +44,10 @@ class Heads:
         cut = self.tiling
         rows, keys = cut.rows, cut.depth
         values = rows * self.width + cut.stages * keys * (self.width + cut.columns)
+        size = tiling.value_bytes(precision)
         if tiling.uses_unit(precision, info):
-            return values * tiling.value_bytes(precision, info)
-        return 4 * (values + rows * keys + 8 * cut.threads + 2 * (rows + keys))
+            return size * values
+        return size * (values + rows * keys + 2 * (rows + keys)) + 32 * cut.threads
 
 
 def _variants(

@@ -59,7 +59,7 @@ class Product:
     def round_bytes(self, cut: Tiling) -> int:
         """What a group fetches in a round."""
         rows = cut.rows + self.halo + self.run * cut.columns
-        return rows * cut.depth * value_bytes(self.precision, self.info)
+        return rows * cut.depth * value_bytes(self.precision)
 
     def fits(self, cut: Tiling) -> bool:
         """Whether the device can run it, with a little room for padding."""
@@ -82,7 +82,7 @@ def in_registers(product: Product) -> list[Tiling]:
 
 def on_units(product: Product) -> Iterator[Tiling]:
     """For matrix units."""
-    whole, size = rounded_up(product.columns, 16), value_bytes(product.precision, product.info)
+    whole, size = rounded_up(product.columns, 16), value_bytes(product.precision)
     widths = {each for each in (16, 32, 64, 96, 128, 256, whole) if each <= min(whole, 256)}
     for (rows, threads), columns, row_bytes, stages in itertools.product(
         _ROWS_AND_THREADS, sorted(widths), (64, 128, 256), (2, 3, 4, 6)
@@ -97,7 +97,7 @@ def on_units(product: Product) -> Iterator[Tiling]:
 
 def terms(product: Product, cut: Tiling, parts: int = 1) -> dict[str, float]:
     """What the busiest multiprocessor does, if each sum is cut into parts."""
-    info, size = product.info, value_bytes(product.precision, product.info)
+    info, size = product.info, value_bytes(product.precision)
     rounds = ceil_div(ceil_div(product.depth, cut.depth), parts)
     stages, fetched = min(cut.stages, rounds), product.round_bytes(cut)
     groups = ceil_div(parts * product.groups(cut), units(info))

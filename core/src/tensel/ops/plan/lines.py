@@ -127,9 +127,9 @@ def layer_norm(p: Planner, x: Value, weight: Value | None, bias: Value | None, e
 
     def along_channels(p: Planner, x: Value, dst: Value) -> Value:
         args = {"weight": weight or x, "bias": bias or x, "eps": eps}
-        written = _by_teams(
-            p, "layer_norm", x, dst, axis, args, weighted=bool(weight), biased=bool(bias)
-        )
+        rough = dst.dtype is DType.FLOAT16 and x.dtype is DType.FLOAT16
+        switches = {"weighted": bool(weight), "biased": bool(bias), "rough": rough}
+        written = _by_teams(p, "layer_norm", x, dst, axis, args, **switches)
         return written or _long_norm(p, x, dst, weight, bias, eps)
 
     if x.axes.endswith("c"):

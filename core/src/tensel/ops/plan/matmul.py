@@ -70,6 +70,8 @@ def _in_tiles(
     p: Planner, a: Value, b: Value, dst: Value, precision: Precision, given: tiling.Tiling | None
 ) -> Value:
     *batch, rows, columns = dst.shape
+    # Plain arithmetic would widen each half many times over.
+    precision = precision if p.info.matrix_threads else Precision.F32
     product = estimates.Product(math.prod(batch), rows, columns, a.shape[-1], precision, p.info)
     down, along = b.descriptor.byte_strides[-2:]
     b = transposed(b) if (flipped := abs(down) < abs(along)) else b

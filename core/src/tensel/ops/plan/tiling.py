@@ -34,9 +34,9 @@ def uses_unit(precision: Precision, info: DeviceInfo) -> bool:
     return bool(info.matrix_threads) and precision is not Precision.F32
 
 
-def value_bytes(precision: Precision, info: DeviceInfo) -> int:
+def value_bytes(precision: Precision) -> int:
     """What a value takes in a `__local` tile."""
-    return 2 if precision is Precision.F32_F16 and info.matrix_threads else 4
+    return 2 if precision is Precision.F32_F16 else 4
 
 
 @attrs.frozen

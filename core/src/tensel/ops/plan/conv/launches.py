@@ -166,6 +166,10 @@ class Staged(InBlocks):
         """The output slices whose weights lie together."""
         return self.down * self.slices
 
+    def groups(self, problem: Problem) -> int:
+        """Those that cover one plane."""
+        return ceil_div(problem.pixels, self.span) * ceil_div(problem.slices, self.block)
+
     def launch(self, p: Planner, problem: Problem, on: Operands) -> Value:
         """Add the launch."""
         threads, src = self.across * self.down, on.src.descriptor

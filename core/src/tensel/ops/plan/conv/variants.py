@@ -15,7 +15,7 @@ from tensel.ops.plan.conv.geometry import Problem
 from tensel.ops.plan.conv.launches import LONGEST_RUN, Column, Direct, Staged
 from tensel.ops.plan.conv.tiled import Tiled
 from tensel.ops.plan.conv.winograd import PLANES, TILE, Winograd, planes_of, tiles_of
-from tensel.ops.plan.descriptors import ceil_div
+from tensel.ops.plan.descriptors import ceil_div, rounded_up
 from tensel.ops.plan.tiling import Tiling, units, uses_unit
 
 Variant = Direct | Staged | Winograd | Tiled
@@ -33,6 +33,9 @@ _WORTH_UNITS = 1 << 14
 
 _WORTH_WIDE = 1 << 21
 """Slices of output, from which a depthwise thread takes two columns of halves."""
+
+_ROOMY_BYTES, _RESIDENT_WIDE = 48 << 10, 3
+"""The local memory of a GPU with registers for 64 sums a thread; such groups on one of its units."""
 
 _TRIED_DIRECTS = 6
 
@@ -58,8 +61,7 @@ def for_convolution(problem: Problem) -> list[Variant]:
     directs = sorted(_directs(problem), key=lambda each: _cost(each, problem))
     if uses_unit(problem.precision, problem.info) and _suits_units(problem):
         return [*tiled.ranked(problem)[: estimates.TRIED], directs[0]]
-    found: list[Variant | None] = [_winograd(problem), _staged(problem)]
-    return [*filter(None, found), *directs[:_TRIED_DIRECTS]]
+    return [*filter(None, [_winograd(problem)]), *_staged(problem), *directs[:_TRIED_DIRECTS]]
 
 
 def for_any_pixels(problem: Problem) -> Variant:
@@ -152,17 +154,24 @@ def _winograd(problem: Problem) -> Winograd | None:
 
 
 def _in_one_launch(problem: Problem) -> Direct | Staged:
-    return _staged(problem) or min(_directs(problem), key=lambda each: _cost(each, problem))
+    staged = _staged(problem)
+    return staged[0] if staged else min(_directs(problem), key=lambda each: _cost(each, problem))
 
 
-def _staged(problem: Problem) -> Staged | None:
-    """Only where its large tiles are mostly used, and fill the device."""
+def _staged(problem: Problem) -> list[Staged]:
+    """Only where their large tiles are mostly used, and fill the device."""
     stage = next((n for n in (4, 7, 5, 3, 2) if problem.steps % n == 0), 1)
-    by_steps = stage > 1 and _steps_are_adjacent(problem)
-    variant = Staged(4, 2, 16, 8 if problem.slices > 8 else 4, stage, by_steps)
-    groups = ceil_div(problem.pixels, variant.span) * ceil_div(problem.slices, variant.block)
-    fills = groups * problem.result.sizes["depth"] >= 1.25 * units(problem.info)
-    return variant if fills and problem.slices > 4 and 2 * problem.pixels > variant.span else None
+    by_steps, info = stage > 1 and _steps_are_adjacent(problem), problem.info
+    usual = Staged(4, 2, 16, 8 if problem.slices > 8 else 4, stage, by_steps)
+    fills = usual.groups(problem) * problem.result.sizes["depth"] >= 1.25 * units(info)
+    if not (fills and problem.slices > 4 and 2 * problem.pixels > usual.span):
+        return []
+    wide = Staged(8, 2, 8, 16, stage, by_steps)
+    if problem.planar or problem.slices < wide.block or info.max_local_bytes < _ROOMY_BYTES:
+        return [usual]
+    groups, wave = wide.groups(problem), _RESIDENT_WIDE * units(info)
+    pays = 2 * groups <= 1.1 * usual.groups(problem) and groups >= 0.7 * rounded_up(groups, wave)
+    return [wide, usual] if pays else [usual, wide]
 
 
 def _steps_are_adjacent(problem: Problem) -> bool:

@@ -63,7 +63,7 @@ class Builder(StatementBuilder):
         super().branch(self.convert(condition, BOOL), then, otherwise)
 
     @contextmanager
-    def counting(self, name: str, count: Operand) -> Iterator[n.Var]:
+    def counting(self, name: str, count: Operand, *, rolled: bool = False) -> Iterator[n.Var]:
         """The statements made inside run for each int from 0 up to a count that stays as it is."""
         count = self.expr(count)
         at = n.Var(INT, name, mutable=True, interval=(0, max(interval(count)[1] - 1, 0)))
@@ -71,8 +71,8 @@ class Builder(StatementBuilder):
             yield at
         # Built by hand: they would be folded away by the very facts that they ensure.
         within, step = n.Binary(BOOL, "<", at, count), n.Binary(INT, "+", at, _whole(1))
-        start = n.Declare(at, _whole(0))
-        self.emit(n.Loop(start, within, (n.Assign(at, step),), tuple(body), span=self.span))
+        start, steps = n.Declare(at, _whole(0)), (n.Assign(at, step),)
+        self.emit(n.Loop(start, within, steps, tuple(body), rolled=rolled, span=self.span))
 
     def common_type(self, *operands: Operand) -> Type:
         """The type that operands meet in. A literal does not widen half arithmetic."""

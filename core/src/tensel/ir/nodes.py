@@ -338,12 +338,17 @@ class If(Stmt):
 
 @attrs.frozen(eq=False)
 class Loop(Stmt):
-    """`for (start; condition; steps) body`; each clause may be absent."""
+    """`for (start; condition; steps) body`; each clause may be absent.
+
+    Attributes:
+        rolled: A hint that copies of its body would only make the driver's compiler slow.
+    """
 
     start: Declare | None
     condition: Expr | None
     steps: tuple[Assign, ...]
     body: Block
+    rolled: bool = attrs.field(default=False, kw_only=True)
 
 
 @attrs.frozen(eq=False)

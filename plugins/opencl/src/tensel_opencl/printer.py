@@ -215,6 +215,8 @@ class OpenClPrinter(Printer):
     def loop(self, node: ir.Loop, indent: str) -> None:
         if Quirk.MISVECTORIZES_LOOPS in self.info.quirks:
             self.line(f"{indent}#pragma clang loop vectorize(disable)")
+        if node.rolled:
+            self.line(f"{indent}#pragma unroll 1")
         super().loop(node, indent)
 
     def vector(self, type: ir.Type, parts: str) -> str:

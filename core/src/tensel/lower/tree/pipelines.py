@@ -99,7 +99,7 @@ class Pipeline:
         ahead = stages if stages == most else stages - 1 - overlaps
         if ahead:
             build.effect(ir.Barrier(span=node.span))
-            with build.counting("round", ahead) as early:
+            with build.counting("round", ahead, rolled=True) as early:
                 self._fill(counter, early, rounds, stages)
         unfinished: list[ir.Var] = []
         with (

@@ -124,6 +124,11 @@ class CudaPrinter(VectorPrinter):
     def slot_space(self, resource: ir.ResourceVar | None) -> str:
         return "argument"
 
+    def loop(self, node: ir.Loop, indent: str) -> None:
+        if node.rolled:
+            self.line(f"{indent}#pragma unroll 1")
+        super().loop(node, indent)
+
     def before_preludes(self) -> Iterable[str]:
         # An application links its kernels together, where the names of their helpers would meet.
         yield f"namespace {self.entry_point}_scope {{\n"

@@ -34,6 +34,24 @@ def test_the_kind_follows_the_sizes(shape, channels, size, kind):
     assert type(variants.for_convolution(problem_of(shape, channels, size, GPU))[0]) is kind
 
 
+@pytest.mark.parametrize(
+    ("pixels", "channels", "local_bytes", "blocks"),
+    [
+        (4096, 4096, 48 << 10, [32, 16]),
+        (4096, 4096, 16 << 10, [16]),
+        (4096, 64 * 65, 48 << 10, [32, 16]),
+        (1600, 768, 48 << 10, [16, 32]),
+        (1 << 16, 144, 48 << 10, [16, 32]),
+    ],
+)
+def test_the_wide_tile_leads_where_it_is_full_and_so_are_its_waves(
+    pixels, channels, local_bytes, blocks
+):
+    info = attrs.evolve(GPU, max_local_bytes=local_bytes)
+    found = variants.for_convolution(problem_of((1, 1, pixels, 512), channels, 1, info))
+    assert [each.block for each in found if type(each) is Staged] == blocks
+
+
 def test_winograds_planes_stay_within_a_binding():
     info = attrs.evolve(GPU, max_binding_bytes=128 << 20)
     operands = ts.TensorDescriptor((8, 256, 256, 60)), ts.TensorDescriptor((60, 3, 3, 60)), None

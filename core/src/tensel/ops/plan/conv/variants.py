@@ -35,7 +35,7 @@ _WORTH_WIDE = 1 << 21
 """Slices of output, from which a depthwise thread takes two columns of halves."""
 
 _ROOMY_BYTES, _RESIDENT_WIDE = 48 << 10, 3
-"""The local memory of a GPU with registers for 64 sums a thread; such groups on one of its units."""
+"""The local memory of a GPU with registers for 64 sums a thread; such groups on each unit."""
 
 _TRIED_DIRECTS = 6
 

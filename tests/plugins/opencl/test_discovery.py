@@ -81,11 +81,12 @@ def test_a_pocl_that_does_not_know_the_processor_is_refused(monkeypatch):
 )
 def test_nvidias_library_is_offered_to_the_loader_only_if_the_user_set_nothing(setting, offered):
     code = f"""
-import os, pyopencl, tensel_opencl
+import os, pyopencl, tensel_opencl.loader
 for name in "OCL_ICD_FILENAMES", "OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH":
     os.environ.pop(name, None)
 os.environ["{setting or "UNRELATED"}"] = "theirs"
 pyopencl.get_platforms = lambda: print(os.environ.get("OCL_ICD_FILENAMES")) or []
+tensel_opencl.loader.start = pyopencl.get_platforms
 tensel_opencl.OpenClBackend().unusable_devices()
 """
     first, *later = run(code).split()

@@ -164,6 +164,11 @@ class Request:
             self.counts, textured, info, most_threads or info.max_group_threads
         )
 
+    def usual_group(self, info: DeviceInfo) -> Triple:
+        """The group that was asked for, else the tuned one, else the default."""
+        tuned = self.fixed_group or next(iter(self.load_timings(info)), None)
+        return tuned or self.default_group(info)
+
     def _spread(self, group: Triple) -> str:
         """The coordinates along which there are several threads."""
         cooperative = self.compiler.interface.cooperative

@@ -25,6 +25,14 @@ class TooLargeError(ModelError, LimitError):
     """A tensor of a model is beyond what the device can hold."""
 
 
+class _NoValuesError(Exception):
+    """A network depends on the values of an input, which there are none of at load."""
+
+
+def _no_values(at: int) -> Array:
+    raise _NoValuesError
+
+
 def require_supported(blueprint: Blueprint, custom: Collection[str]) -> None:
     """Raise, and name them all, if there are operators that nothing can run."""
     if lacking := sorted(set(blueprint.unsupported) - set(custom)):
@@ -55,6 +63,13 @@ class Design:
         shapes = [port.shape for port in blueprint.inputs.values()]
         known = tuple(tuple(size for size in shape or () if size is not None) for shape in shapes)
         self.declared = known if list(known) == shapes else None
+
+    def usual(self, info: DeviceInfo) -> Schedule | None:
+        """The schedule for the `declared` shapes, unless it depends on the values of an input."""
+        try:
+            return None if self.declared is None else self.schedule(self.declared, _no_values, info)
+        except _NoValuesError:
+            return None
 
     def schedule(
         self,

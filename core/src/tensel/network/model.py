@@ -1,12 +1,10 @@
 """`Model`, and `load`, which gives one."""
 
-import contextlib
 import functools
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, overload
 
@@ -14,21 +12,21 @@ import numpy as np
 import numpy.typing as npt
 
 from tensel.compile.recipe import as_dict
-from tensel.errors import ArgumentError, TenselError, printable
+from tensel.errors import ArgumentError, printable
 from tensel.model import DeviceInfo, DType
 from tensel.model.host import Array
 from tensel.network import bundle, reading
-from tensel.network.blueprint import Blueprint, Port
-from tensel.network.custom import Custom, probe
-from tensel.network.design import Design, require_supported
+from tensel.network.blueprint import Port
+from tensel.network.custom import Custom
 from tensel.network.execution import Execution, Weights, whole
 from tensel.network.graph import MOST_AXES
 from tensel.network.inputs import Inputs
 from tensel.network.outputs import Outputs
 from tensel.network.plan.schedule import Schedule
 from tensel.network.recorded import RecordedModel
+from tensel.network.start import start
 from tensel.ops.plan.arguments import choice
-from tensel.runtime import Device, Graph, Tensor, discovery
+from tensel.runtime import Device, Graph, Tensor
 from tensel.runtime.launch.profile import Profile
 from tensel.runtime.view import copy
 from tensel.runtime.visit import Visit
@@ -39,14 +37,6 @@ _KEPT_SHAPES = 16
 
 _OWN_PROGRAMS = 2
 """The shapes that may have their sizes compiled in. Later ones share programs, unless tuned."""
-
-
-class _NoValuesError(Exception):
-    """A network depends on the values of an input, which there are none of at load."""
-
-
-def _no_values(at: int) -> Array:
-    raise _NoValuesError
 
 
 def load(
@@ -73,28 +63,6 @@ def load(
     return Model(path_or_bytes, device, precision, functions)
 
 
-def _opened_and_read(
-    device: Device | str | None, source: reading.Source, custom: Custom
-) -> tuple[Device, Blueprint, int]:
-    """A driver is slow to start, so the file is read meanwhile. Its faults are told first."""
-
-    def read() -> tuple[Blueprint, int]:
-        blueprint, size = reading.read(source)
-        require_supported(blueprint, custom)
-        return blueprint, size
-
-    if isinstance(device, Device):
-        return device, *read()
-    with ThreadPoolExecutor(1) as beside:
-        content = beside.submit(read)
-        try:
-            opened = discovery.device(device)
-        except TenselError:
-            content.result()
-            raise
-        return opened, *content.result()
-
-
 class Model:
     """What `load` gives. Calling it runs the network.
 
@@ -105,17 +73,12 @@ class Model:
     def __init__(
         self, source: reading.Source, device: Device | str | None, precision: str, custom: Custom
     ) -> None:
-        self.device, blueprint, size = _opened_and_read(device, source, custom)
-        probing = functools.partial(probe, self.device, precision, custom)
-        self._design = design = Design(blueprint, size, precision, custom, probing)
+        self.device, self._design, self._usual = start(source, device, precision, custom)
+        blueprint = self._design.blueprint
         self.precision, self._custom, self._weights = precision, custom, Weights(self.device)
         self._executions = OrderedDict[Hashable, Execution]()
         self._lock, self._steering, self._planned = threading.RLock(), set[int](), 0
         self.inputs, self.outputs = dict(blueprint.inputs), dict(blueprint.outputs)
-        self._usual: Schedule | None = None
-        if design.declared is not None:
-            with contextlib.suppress(_NoValuesError):
-                self._usual = design.schedule(design.declared, _no_values, self.device.info)
         # What a file says of its outputs is only a hint, which other runtimes ignore too.
         ends = self._usual.outputs if self._usual else ()
         for (name, port), end in zip(blueprint.outputs.items(), ends, strict=False):

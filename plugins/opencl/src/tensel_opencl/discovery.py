@@ -1,6 +1,5 @@
 """Which OpenCL devices there are, and why others cannot be used."""
 
-import contextlib
 import ctypes
 import functools
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from tensel.model import DeviceInfo
+from tensel_opencl import loader
 from tensel_opencl.capabilities import POCL, describe, is_gpu, is_pocl
 
 _EXTRA_DRIVERS, _VENDORS = "OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"
@@ -60,7 +60,7 @@ def describe_devices(unusable: dict[str, str]) -> list[DeviceInfo]:
     unusable |= {each.name.strip(): why for each in _listed_devices() if (why := obstacle(each))}
     for index, device in enumerate(usable_devices()):
         try:
-            context = cl.Context([device])
+            context = loader.new_context(device)
             infos.append(describe(context, device, index))
         except Exception as error:  # Whatever one driver does costs the others nothing.
             unusable[f"{device.name.strip()} (opencl:{index})"] = f"it cannot be opened: {error}"
@@ -98,7 +98,7 @@ def _why_empty(platform: cl.Platform) -> str:
 def new_context(index: int) -> cl.Context:
     """A context that nobody else has, on one of `usable_devices`."""
     device = usable_devices()[index]
-    context = _spare_context.pop(device, None) or cl.Context([device])
+    context = _spare_context.pop(device, None) or loader.new_context(device)
     _spare_context.clear()
     return context
 
@@ -126,10 +126,10 @@ def _platforms() -> list[cl.Platform]:
 def _start_loader() -> None:
     # Containers often get NVIDIA's library without the file that names it to the loader. The
     # loader reads its settings once, and passes over a library that is missing.
-    if not any(name in os.environ for name in _LOADER_SETTINGS):
+    if unset := not any(name in os.environ for name in _LOADER_SETTINGS):
         os.environ[_EXTRA_DRIVERS] = "libnvidia-opencl.so.1"
-        with contextlib.suppress(cl.Error):
-            cl.get_platforms()
+    loader.start()
+    if unset:
         del os.environ[_EXTRA_DRIVERS]
 
 

@@ -1,4 +1,4 @@
-"""Calls that pyopencl lacks, or makes slowly, through the loader that it uses."""
+"""Calls that pyopencl lacks, makes slowly or keeps the GIL for, through the loader that it uses."""
 
 import ctypes
 import functools
@@ -25,6 +25,19 @@ def _ask(function: str, handle: int, parameter: int, answer: Any) -> Any:
     getter = getattr(library(), function)
     getter(ctypes.c_void_p(handle), parameter, size, ctypes.byref(answer), None)
     return answer
+
+
+def start() -> None:
+    """Load the drivers, while other threads run."""
+    library().clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+
+
+def new_context(device: cl.Device) -> cl.Context:
+    """Make one while other threads run. If that fails, pyopencl's own attempt raises."""
+    create = library().clCreateContext
+    create.restype = ctypes.c_void_p
+    handle = create(None, 1, ctypes.byref(ctypes.c_void_p(device.int_ptr)), None, None, None)
+    return cl.Context.from_int_ptr(handle, retain=False) if handle else cl.Context([device])
 
 
 def new_kernel(program: int, name: str, arguments: Mapping[int, bytes]) -> ctypes.c_void_p:

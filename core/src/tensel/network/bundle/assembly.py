@@ -7,13 +7,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tensel.compile.recipe import as_fragments
 from tensel.model import Access, Allocation, DeviceInfo, ResourceKind, Storage, host
 from tensel.model.host import Array
 from tensel.network import custom
 from tensel.network.bundle.parts import BundleLaunch, BundleMemory, BundleTensor
 from tensel.network.bundle.resident import Residents
 from tensel.network.folding import identity
+from tensel.network.forms import form_of
 from tensel.network.plan.calls import for_any_sizes
 from tensel.network.plan.places import Location, MemoryBlock
 from tensel.network.plan.schedule import CustomTask, Task
@@ -195,16 +195,11 @@ class Assembly:
 
         for task in slowly(schedule.tasks, "Planning the model"):
             if isinstance(task, Task):
-                places = [*task.operands, *task.tensors.values(), task.out]
-                self._task(task, [at_place(each) if each else None for each in places])
+                tensors = [at_place(each) if each else None for each in task.places]
+                self._op(form_of(task), tensors, task.scalars, task.layer)
             else:
                 results = {at: at_place(each) for at, each in task.results.items()}
                 self._users_function(call, task, list(map(at_place, task.read)), results)
-
-    def _task(self, task: Task, tensors: Sequence[BundleTensor | None]) -> None:
-        fused = (as_fragments(task.code), [*task.tensors], [*task.scalars]) if task.code else None
-        form = CallForm(task.op, task.parameters, (), len(task.operands), fused, "", True, False)
-        self._op(form, tensors, task.scalars, task.layer)
 
     def _users_function(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from tensel.compile import cache
 from tensel.network.plan.places import MemoryBlock
 from tensel.network.plan.schedule import Schedule
 from tensel.ops.plan.descriptors import rounded_up
@@ -19,6 +20,9 @@ _SMALL = 32
 
 _GOOD_ENOUGH, _MOST_PLACINGS = 1.25, 10_000
 """The search ends at so many times the least memory, or after placing so many blocks."""
+
+_Placing = tuple[list[int], dict[MemoryBlock, tuple[int, int]]]
+"""The `buffers` and the `homes` of a plan."""
 
 
 @attrs.frozen
@@ -37,22 +41,41 @@ class MemoryPlan:
 
 
 def plan_memory(schedule: Schedule) -> MemoryPlan:
-    """The best of some greedy plans, which take the large blocks first, but in varied orders."""
+    """What the search finds, which is kept on disk."""
     spans, apart = _lifetimes(schedule)
     sizes = {block: rounded_up(block.nbytes, _ALIGNMENT) for block in spans}
     beside, least = _overlaps(spans, sizes)
-    rng, plans = random.Random(0), []
-    for attempt in range(1 + min(_MOST_PLACINGS // (1 + len(spans)), 4 * len(spans))):
+    numbers = {block: at for at, block in enumerate(spans)}
+    problem = [(sizes[b], spans[b], sorted(map(numbers.__getitem__, apart[b]))) for b in spans]
+
+    def search() -> list[Sequence[int]]:
+        buffers, homes = _search(sizes, beside, apart, least)
+        return [buffers, *map(homes.__getitem__, spans)]
+
+    key = cache.key(cache.code_key("tensel"), problem)
+    buffers, *homes = cache.remembered("placings", key, list[list[int]], search)
+    places = {block: (at, start) for block, (at, start) in zip(spans, homes, strict=True)}
+    return MemoryPlan(list(buffers), places, least)
+
+
+def _search(
+    sizes: Mapping[MemoryBlock, int],
+    beside: Mapping[MemoryBlock, Sequence[MemoryBlock]],
+    apart: Mapping[MemoryBlock, set[MemoryBlock]],
+    least: int,
+) -> _Placing:
+    """The best of some greedy plans, which take the large blocks first, but in varied orders."""
+    rng, found = random.Random(0), []
+    for attempt in range(1 + min(_MOST_PLACINGS // (1 + len(sizes)), 4 * len(sizes))):
         # Small blocks that keep the order of their tasks take turns in the large ones' buffers.
         small = least // _SMALL * (attempt % 2)
         ranks = {
             b: n * (n > small) * (1 + attempt // 2 % 4 * rng.random()) for b, n in sizes.items()
         }
-        order = sorted(spans, key=lambda each: -ranks[each])
-        plans.append(MemoryPlan(*_place(order, sizes, beside, apart), least))
-        if sum(plans[-1].buffers) <= _GOOD_ENOUGH * least:
+        found.append(_place(sorted(sizes, key=lambda each: -ranks[each]), sizes, beside, apart))
+        if sum(found[-1][0]) <= _GOOD_ENOUGH * least:
             break
-    return min(plans, key=lambda each: sum(each.buffers))
+    return min(found, key=lambda each: sum(each[0]))
 
 
 def _place(
@@ -60,7 +83,7 @@ def _place(
     sizes: Mapping[MemoryBlock, int],
     beside: Mapping[MemoryBlock, Sequence[MemoryBlock]],
     apart: Mapping[MemoryBlock, set[MemoryBlock]],
-) -> tuple[list[int], dict[MemoryBlock, tuple[int, int]]]:
+) -> _Placing:
     """Each block goes where memory grows least. Kernels share programs best at an offset of 0."""
     buffers, homes = list[int](), dict[MemoryBlock, tuple[int, int]]()
     for block in order:

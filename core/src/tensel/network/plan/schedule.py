@@ -30,6 +30,11 @@ class Task:
     scalars: Mapping[str, Any] = attrs.Factory(dict)
 
     @property
+    def places(self) -> list[Location | None]:
+        """All of them, in the order of a call's tensors."""
+        return [*self.operands, *self.tensors.values(), self.out]
+
+    @property
     def read(self) -> list[Location]:
         """All that it reads."""
         return [*filter(None, self.operands), *self.tensors.values()]

@@ -229,10 +229,7 @@ def find(
 
 
 def _chosen(engine: Engine, request: Request, soon: bool = False) -> Executable:
-    """With the group that was asked for, else the tuned one, else the default."""
-    info = engine.info
-    group = request.fixed_group or next(iter(request.load_timings(info)), None)
-    executable = Executable(engine, request, group or request.default_group(info))
+    executable = Executable(engine, request, request.usual_group(engine.info))
     if (soon or engine.queue.recorder) and not request.compiler.recipe.target:
         engine.programs.begin(executable.emission)
         return executable

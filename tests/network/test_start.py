@@ -1,0 +1,53 @@
+"""What `ts.load` does while a driver starts."""
+
+import threading
+
+import attrs
+import pytest
+from tests.conftest import described_as
+from tests.network.test_model import IMAGE, agree, classifier
+
+import tensel as ts
+from tensel.compile.compiler import Compiler
+from tensel.network import start
+from tensel.runtime import discovery
+
+
+@pytest.fixture
+def load_slowly(monkeypatch):
+    """Loads on a device that was listed with some info, and opens once the model is planned."""
+    planned, plan = threading.Event(), start._plan
+
+    def noting(*arguments):
+        try:
+            return plan(*arguments)
+        finally:
+            planned.set()
+
+    def load(dev, listed):
+        monkeypatch.setattr(start, "_plan", noting)
+        monkeypatch.setattr(discovery, "candidates", lambda spec: [listed])
+        monkeypatch.setattr(discovery, "device", lambda spec: planned.wait(60) and dev)
+        return ts.load(classifier(), device=dev.info.spec)
+
+    return load
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_the_first_call_needs_only_sources_that_were_made_meanwhile(
+    some_dev, load_slowly, monkeypatch, kind
+):
+    asked, emit = [], Compiler.emit
+    monkeypatch.setattr(Compiler, "emit", lambda *given: asked.append(given) or emit(*given))
+    with described_as(some_dev.info.spec, kind=kind) as dev:
+        model = load_slowly(dev, dev.info)
+        ahead, asked[:] = set(asked), []
+        agree(model(IMAGE), IMAGE)
+    assert ahead == set(asked) != set()
+
+
+def test_a_device_that_opens_unlike_its_listing_gets_a_plan_of_its_own(cpu_dev, load_slowly):
+    model = load_slowly(cpu_dev, attrs.evolve(cpu_dev.info, kind="gpu"))
+    agree(model(IMAGE), IMAGE)
+    usual = ts.load(classifier(), device=cpu_dev)._usual
+    assert [task.op for task in model._usual.tasks] == [task.op for task in usual.tasks]

@@ -37,7 +37,7 @@ def _power_of_two(least: float) -> int:
     return 1 << (math.ceil(least) - 1).bit_length()
 
 
-def _teams(length: int, adjacent: bool, info: DeviceInfo) -> list[tuple[int, int]]:
+def _teams(length: int, adjacent: bool, dtype: DType, info: DeviceInfo) -> list[tuple[int, int]]:
     """The threads of a team and of its group, the likeliest first.
 
     A larger team holds less of a line in each thread, and takes more turns to fold it. If a line
@@ -48,6 +48,8 @@ def _teams(length: int, adjacent: bool, info: DeviceInfo) -> list[tuple[int, int
         _power_of_two(length / _MOST_HELD),
     )
     scattered = max(least, _SCATTERED, min(2 * least, 2 * _SCATTERED))
+    if dtype is DType.FLOAT16 and info.matrix_threads:  # It is fewer turns that count there.
+        scattered = max(least, _SCATTERED)
     usual = min(_power_of_two(length / _HELD), _GROUP if adjacent else scattered)
     teams = [n for n in (usual, usual // 2, 2 * usual) if least <= n <= _GROUP]
     wide = [(n, max(_GROUP, min(each * n, most))) for each in (16, 8) for n in teams]
@@ -77,7 +79,7 @@ def _by_teams(
     team, threads = min(_power_of_two(length / (_HELD if adjacent else _MOST_HELD)), _GROUP), _GROUP
     if specialize := large and p.info.kind == "gpu":
         key = f"{name} {src.fingerprint} {ends[1].descriptor.fingerprint} {letter}"
-        team, threads = p.choose(key, _teams(length, adjacent, p.info))
+        team, threads = p.choose(key, _teams(length, adjacent, src.dtype, p.info))
     kernel = load(
         name,
         bounds="unchecked",

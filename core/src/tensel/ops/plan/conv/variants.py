@@ -85,7 +85,7 @@ def for_any_pixels(problem: Problem) -> Variant:
 def for_depthwise(problem: Problem, *, general: bool = False) -> list[Column]:
     """The variants for `depthwise_conv2d`, the likeliest first; if `general`, for any sizes."""
     geometry = problem.geometry
-    large = problem.pixels * problem.slices >= _FILLING_THREADS * units(problem.info)
+    large = problem.pixels * problem.slices >= 1.5 * _FILLING_THREADS * units(problem.info)
     shares_rows = geometry.stride[1] < geometry.size[1] and geometry.dilation[1] == 1
     if problem.info.kind == "gpu" and max(geometry.size) <= LONGEST_RUN:
         if general or not large:

@@ -34,7 +34,9 @@ def _dense_gelu(dev: ts.Device) -> Iterator[Row]:
     check("ours", launch().numpy()[_LATTICE], expected, atol=1e-2)
     check("Triton", theirs[3][_LATTICE].cpu(), expected, atol=1e-2)
     contenders = {"ours": on_device(dev, launch), "`ops.matmul`": on_device(dev, plain)}
-    seconds = race(contenders | {"Triton": on_torch(lambda: dense_gelu(*theirs))})
+    contenders["Triton"] = on_torch(lambda: dense_gelu(*theirs))
+    # At the GPU's power limit, a short sample runs at the clock that the one before it left.
+    seconds = race(contenders, sample_seconds=0.2)
     for peer, most in ("`ops.matmul`", 1.15), ("Triton", 1.0):
         yield Row("matmul, bias and GELU", seconds["ours"], peer, seconds[peer], at_most=most)
 

@@ -10,11 +10,12 @@ from tests.network.test_model import IMAGE, agree, classifier
 import tensel as ts
 from tensel.compile.compiler import Compiler
 from tensel.network import start
+from tensel.network.design import Design
 from tensel.runtime import discovery
 
 
 @pytest.fixture
-def load_slowly(monkeypatch):
+def load_slowly(monkeypatch, tmp_path):
     """Loads on a device that was listed with some info, and opens once the model is planned."""
     planned, plan = threading.Event(), start._plan
 
@@ -25,6 +26,8 @@ def load_slowly(monkeypatch):
             planned.set()
 
     def load(dev, listed):
+        planned.clear()
+        monkeypatch.setenv("TENSEL_CACHE_DIR", str(tmp_path))
         monkeypatch.setattr(start, "_plan", noting)
         monkeypatch.setattr(discovery, "candidates", lambda spec: [listed])
         monkeypatch.setattr(discovery, "device", lambda spec: planned.wait(60) and dev)
@@ -51,3 +54,13 @@ def test_a_device_that_opens_unlike_its_listing_gets_a_plan_of_its_own(cpu_dev, 
     agree(model(IMAGE), IMAGE)
     usual = ts.load(classifier(), device=cpu_dev)._usual
     assert [task.op for task in model._usual.tasks] == [task.op for task in usual.tasks]
+
+
+def test_the_guess_is_the_device_that_was_opened_last(cpu_dev, load_slowly, monkeypatch):
+    planned_for, usual = [], Design.usual
+    monkeypatch.setattr(
+        Design, "usual", lambda *given: planned_for.append(given[1]) or usual(*given)
+    )
+    for _ in range(2):
+        load_slowly(cpu_dev, listed := attrs.evolve(cpu_dev.info, name="another"))
+    assert planned_for == [listed, cpu_dev.info, cpu_dev.info]

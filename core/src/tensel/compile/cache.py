@@ -9,14 +9,13 @@ import enum
 import functools
 import hashlib
 import json
-import operator
 import os
 import sys
 import typing
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, TypeVar
 
 import attrs
@@ -88,8 +87,13 @@ def remembered(kind: str, key: str | None, type: Any, make: Callable[[], T]) -> 
         return typing.cast(T, _restorer(type)(json.loads(stored)))
     made = make()
     if key:
-        store(kind, key, json.dumps(made, default=_plain).encode())
+        remember(kind, key, made)
     return made
+
+
+def remember(kind: str, key: str, value: object) -> None:
+    """Keep a value for `remembered`, in place of any other."""
+    store(kind, key, json.dumps(value, default=_plain).encode())
 
 
 def _plain(value: Any) -> object:
@@ -102,6 +106,8 @@ def _plain(value: Any) -> object:
 def _restorer(type: Any) -> Callable[[Any], Any]:
     """What makes a value of its JSON, by the annotation that it has."""
     origin, inner = typing.get_origin(type), typing.get_args(type)
+    if origin is UnionType and inner[1:] == (NoneType,):
+        return lambda plain: None if plain is None else _restorer(inner[0])(plain)
     if origin is UnionType or type in (Any, str, int, bool):
         return lambda plain: plain
     if origin:
@@ -110,8 +116,8 @@ def _restorer(type: Any) -> Callable[[Any], Any]:
             return lambda plain: {name: item(each) for name, each in plain.items()}
         return lambda plain: origin(map(item, plain))
     if attrs.has(type):
-        fields = [_restorer(field.type) for field in attrs.fields(type)]
-        return lambda plain: type(*map(operator.call, fields, plain))
+        fields = [(field.alias, _restorer(field.type)) for field in attrs.fields(type)]
+        return lambda plain: type(**{n: f(v) for (n, f), v in zip(fields, plain, strict=True)})
     return typing.cast(Callable[[Any], Any], type)
 
 

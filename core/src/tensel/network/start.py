@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from tensel.compile import cache
 from tensel.compile.request import Request
 from tensel.errors import TenselError
 from tensel.model import DeviceInfo
@@ -17,6 +18,8 @@ from tensel.network.plan.memory import plan_memory
 from tensel.network.plan.schedule import Schedule, Task
 from tensel.plugins.registry import registry
 from tensel.runtime import Device, discovery
+
+_KIND = "devices"
 
 
 def start(
@@ -37,17 +40,22 @@ def start(
         return device, (made := read()), made.usual(device.info)
     is_open, ahead = threading.Event(), dict[DeviceInfo, Future[Schedule | None]]()
     with ThreadPoolExecutor(1) as beside:
-        design = beside.submit(read)
+        design, key = beside.submit(read), cache.key(cache.code_key("tensel"), repr(device))
         try:
-            # Only the device can tell what a custom operator gives.
-            for info in () if custom else discovery.candidates(device)[:1]:
-                ahead[info] = beside.submit(_plan, design, info, is_open)
+            # Some drivers tell nothing until they have started, so last time's answer is the guess.
+            likely = cache.remembered(
+                _KIND, key, DeviceInfo, lambda: discovery.candidates(device)[0]
+            )
+            if not custom:  # Only the device can tell what such an operator gives.
+                ahead[likely] = beside.submit(_plan, design, likely, is_open)
             opened = discovery.device(device)
         except TenselError:
             design.result()
             raise
         finally:
             is_open.set()
+    if opened.info != likely:
+        cache.remember(_KIND, key, opened.info)
     made, planned = design.result(), ahead.get(opened.info)
     return opened, made, planned.result() if planned else made.usual(opened.info)
 
@@ -55,7 +63,8 @@ def start(
 def _plan(design: Future[Design], info: DeviceInfo, is_open: threading.Event) -> Schedule | None:
     """With any time that is left, it has the launches' sources made, or fetched from the disk."""
     if schedule := design.result().usual(info):
-        printers = registry().backends[info.backend].printers
+        backend = registry().backends.get(info.backend)
+        printers = backend.printers if backend else ()
         with contextlib.suppress(TenselError):  # The first call tells of it, with the layer.
             for request in _requests(schedule, info) if printers else ():
                 if is_open.is_set():
@@ -67,7 +76,7 @@ def _plan(design: Future[Design], info: DeviceInfo, is_open: threading.Event) ->
 def _requests(schedule: Schedule, info: DeviceInfo) -> Iterator[Request]:
     starts = {block: start for block, (_, start) in plan_memory(schedule).homes.items()}
     for task in (each for each in schedule.tasks if isinstance(each, Task)):
-        given = [each and each.descriptor(starts.get(each.block, 0)) for each in task.places]
+        given = [p.descriptor(starts.get(p.block, 0)) if p else None for p in task.places]
         plan, _ = form_of(task, given).planned(info, {})
         for part in (*(inner for *_, inner in plan.packed.values()), plan):
             for step in part.steps:

@@ -8,7 +8,7 @@ import attrs
 from tensel.ir import nodes as n
 from tensel.ir import walk
 
-_UNSHOWN = ("type", "interval", "span", "wraps", "then", "otherwise", "start", "steps", "body")
+_UNSHOWN = "type interval span wraps then otherwise start steps body rolled".split()
 
 
 def dump(node: n.Module | n.Stmt | n.Expr) -> str:

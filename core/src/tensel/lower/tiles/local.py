@@ -18,7 +18,7 @@ class Arrangement:
 
     Attributes:
         element: The kind of its values.
-        unit: What reads it; None for plain arithmetic, which has it in floats.
+        unit: What reads it; None for plain arithmetic.
     """
 
     rows: int

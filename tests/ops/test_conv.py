@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tests.conftest import missing
 from tests.ops import convolutions
-from tests.ops.cases import ROUNDS
+from tests.ops.cases import FLOATS, ROUNDS
 from tests.ops.convolutions import RESIDUAL, assert_close, by_variant, normal, random_geometry
 
 import tensel as ts
@@ -180,12 +180,29 @@ def test_groups(cases):
 
 
 def test_transposed(cases):
-    for outputs in (5, 5, 5, 1) * ROUNDS:
+    for inputs, outputs in ((6, 5), (6, 5), (6, 5), (66, 1)) * ROUNDS:
         taps, stride = cases.rng.integers(1, 6, 2), cases.rng.integers(1, 4, 2)
         window = [each.tolist() for each in (stride, (taps - 1) // 2, cases.rng.integers(stride))]
-        x, w, b = map(cases.values, ((2, 5, 7, 6), (outputs, *taps, 6), outputs))
+        x, w, b = map(cases.values, ((2, 5, 7, inputs), (outputs, *taps, inputs), outputs))
         actual = ops.conv_transpose2d(*map(cases.dev.tensor, (x, w, b)), *window)
         assert_close(actual, convolutions.conv_transpose2d(x, w, *window) + b)
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 4])
+def test_transposed_to_one_slice_takes_one_launch(cases, outputs):
+    for _ in range(3 * ROUNDS):
+        stride = cases.rng.integers(1, 4, 2)
+        taps = cases.rng.integers(1, 2 * stride + 1)
+        window = [each.tolist() for each in (stride, (taps - 1) // 2, cases.rng.integers(stride))]
+        dtype, shapes = cases.pick(FLOATS), ((2, 5, 7, 14), (outputs, *taps, 14), outputs)
+        x, w, b = (cases.values(shape, dtype) for shape in shapes)
+        tensors = list(map(cases.upload, (x, w, b)))
+        with cases.dev.record() as graph:
+            actual = ops.conv_transpose2d(*tensors, *window)
+        graph()
+        expected = convolutions.conv_transpose2d(x, w, *window) + b
+        assert_close(actual, expected, 8 * np.finfo(dtype).eps)
+        assert len(graph) == 1
 
 
 def test_transposed_with_same_padding_and_pytorchs_weights(one_dev):

@@ -21,12 +21,15 @@ from tensel.ops.plan.descriptors import (
     result_like,
     rounded_up,
 )
-from tensel.ops.plan.kernels import load
+from tensel.ops.plan.kernels import is_large, load
 from tensel.ops.plan.margins import paddings
 from tensel.ops.plan.planner import Planner, Value
 from tensel.ops.plan.tiling import precision_for
 
 _SIDES = "width", "height"
+
+_MOST_THIN_STEPS = 16
+"""The slices that a thread reads in turn, where one plain launch costs less than two."""
 
 
 def _cuts(padding: Any, size: Pair, stride: Pair) -> list[Pair]:
@@ -72,6 +75,12 @@ def conv_transpose2d(
     dst = p.output(result_like(src, p.info, shape, float_dtype(src.dtype), axes))
 
     taps = ceil_div(size[0], stride[0]), ceil_div(size[1], stride[1])
+    biased, cut = check_bias(bias, channels), (cuts[0][0], cuts[1][0])
+    short = taps[0] * taps[1] * src.sizes["slices"] <= _MOST_THIN_STEPS
+    if channels <= 4 and short and not is_large(dst.descriptor):
+        kernel = load("conv_transposed_thin", bounds="unchecked", outputs=channels, biased=biased)
+        given: dict[str, Any] = {"weights": weights, "bias": bias or weights}
+        return p.launch(kernel, x, dst, p.then, stride=stride, cut=cut, **given)
     margin = taps[0] - 1, taps[1] - 1
     right, bottom = (
         max(ceil_div(cuts[at][0] + length, stride[at]) - src.sizes[_SIDES[at]], 0)
@@ -89,7 +98,7 @@ def conv_transpose2d(
         result = TensorDescriptor(phases, storage=Storage.DENSE_BUFFER)
         return p.launch(load("conv_transposed_bias"), bias, result)
 
-    biased, allowed = check_bias(bias, channels), precision_for(precision, x.dtype, weights.dtype)
+    allowed = precision_for(precision, x.dtype, weights.dtype)
     on = Operands(
         x, weights, p.packed(bias, f"{phases} phases", repeated) if bias else weights, dst
     )
@@ -103,7 +112,6 @@ def conv_transpose2d(
     sums = p.temporary(result_like(problem.result, p.info, dtype=dtype))
     problem, on = attrs.evolve(problem, result=sums.descriptor), attrs.evolve(on, dst=sums)
     convolve(p.within(), problem, on, None, (f"{stride}", by_phase))
-    cut = cuts[0][0], cuts[1][0]
     return p.launch(load("conv_transposed"), sums, dst, p.then, stride=stride, cut=cut)
 
 

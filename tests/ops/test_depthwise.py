@@ -3,9 +3,13 @@ import pytest
 from tests.ops import convolutions
 from tests.ops.cases import ROUNDS
 from tests.ops.convolutions import RESIDUAL, assert_close, by_variant, normal, random_geometry
+from tests.ops.plans import emitted, planned
+from tests.support import modules, nodes
 
 import tensel as ts
-from tensel import ops
+from tensel import ir, ops
+from tensel.model import preset
+from tensel.ops.plan.conv import layers
 from tensel.ops.plan.conv.launches import Column
 
 
@@ -37,6 +41,15 @@ def test_several_rows_in_a_thread_with_a_residual(dev, options):
         Column(4, columns=len(options)), *map(dev.tensor, (x, w, b)), **options, then=then
     )
     assert_close(actual, np.maximum(expected + residual, 0))
+
+
+@pytest.mark.parametrize(("height", "checked"), [(16, False), (18, True)])
+def test_only_a_ragged_column_checks_its_writes(height, checked):
+    operands = [ts.TensorDescriptor((2, height, 64, 8)), ts.TensorDescriptor((3, 3, 8)), None]
+    plan = planned(layers.depthwise_conv2d, preset("gl"), operands, (1, 1, 1), Column(4))
+    with modules() as seen:
+        emitted(plan, "glsl", "gl")
+    assert bool(nodes(seen[-1], ir.If, "dst_write")) is checked
 
 
 @pytest.mark.parametrize(("channels", "multiplier"), [(1, 1), (3, 1), (8, 1), (5, 2)])

@@ -142,6 +142,33 @@ def test_a_gpu_takes_a_separable_convolution_in_one_launch(dev):
         assert len(m.agrees(gpu, *outputs).profile().rows) == 3
 
 
+def test_a_gpu_takes_a_resize_into_the_layer_after_it(dev):
+    m = Sketch()
+    x = m.input(floats(2, 5, 7, 22))
+    cases = ([10, 9], {"half_pixel_centers": True}), ([3, 13], {"align_corners": True})
+    resized = [m.op("RESIZE_BILINEAR", x, size, **options) for size, options in cases]
+    outputs = [m.op("RELU", m.conv(each, floats(9, 1, 1, 22))) for each in resized]
+    with as_gpu(dev.info.spec) as gpu:
+        assert [row.kernel for row in m.agrees(gpu, *outputs).profile().rows] == ["resized_mix"] * 2
+        assert len(m.agrees(gpu, *outputs, resized[0]).profile().rows) == 3
+
+
+@pytest.mark.parametrize(
+    ("shape", "other", "kernels"),
+    [
+        ((2, 5, 7, 22), (2, 5, 7, 22), ["squeeze"]),
+        ((2, 48, 60, 14), (2, 48, 60, 14), ["image_sum", "squeeze"]),
+        ((2, 5, 7, 22), (2, 1, 7, 22), ["elementwise", "squeeze"]),
+    ],
+)
+def test_a_gpu_takes_a_sum_of_images_into_a_gate(some_dev, shape, other, kernels):
+    m = Sketch()
+    terms = [m.input(floats(*each, low=0, seed=at)) for at, each in enumerate((shape, other))]
+    with as_gpu(some_dev.info.spec) as gpu:
+        model = m.agrees(gpu, gate(m, m.op("ADD", *terms), shape[3], 6))
+        assert [row.kernel for row in model.profile().rows] == kernels
+
+
 def test_a_gpu_takes_a_gate_in_one_launch_or_after_a_pass_of_its_mean(dev):
     m = Sketch()
     cases = [((2, 5, 7, 22), 6, RELU), ((1, 1, 3, 4), 70, 0), ((2, 48, 60, 12), 5, RELU6)]

@@ -77,11 +77,13 @@ def every_op(x):
     yield attention.attention, [ts.TensorDescriptor((2, 300))] * 3 + [None], None
     yield matmul.matmul, [x, ts.TensorDescriptor((1, 7, 3))], None, Tiling(32, 32, 16, 64)
     yield transposed.conv_transpose2d, [x, filters, ts.TensorDescriptor(5)], (2, 0, 0)
+    yield transposed.conv_transpose2d, [x, ts.TensorDescriptor((2, 3, 3, 7)), None], (2, 0, 0)
     yield layers.conv2d, [x, filters, None], (1, 1, 1), Tiled(Tiling(32, 32, 16, 64), parts=2)
     packed = [x, ts.TensorDescriptor(64), ts.TensorDescriptor(88)]
     yield blocks.mix, [*packed, None, None], 5
     yield blocks.separable, packed, 5, Geometry((3, 3)), blocks.Clamp(0.0)
-    yield blocks.squeeze, packed, 7, 3, blocks.Clamp()
+    yield blocks.resized_mix, packed, (2, 9, 9, 5), (0.5, 0.5), (0.0, 0.0)
+    yield blocks.squeeze, [*packed, None], 7, 3, blocks.Clamp()
     yield reductions.reduce, [x], "mean", (1, 2), True
     for variant in Direct(2, 2, (4, 2, 4), True, True), Winograd(Staged(2, 2, 8, 2, 2), 18):
         yield layers.conv2d, [x, filters, None], (1, 1, 1), variant

@@ -21,7 +21,7 @@ PlanFunction = Callable[..., Value]
 WEIGHTED = frozenset({"conv2d", "depthwise", "conv_transpose2d", "linear"})
 """The ops whose operands are `x`, weights, and perhaps a bias."""
 
-OPERANDS = dict.fromkeys([*WEIGHTED, "layer_norm"], 3) | {"attention": 4, "mix": 5}
+OPERANDS = dict.fromkeys([*WEIGHTED, "layer_norm"], 3) | {"attention": 4, "squeeze": 4, "mix": 5}
 """How many there are, for the ops whose last may be left out."""
 
 
@@ -54,6 +54,8 @@ def call_of(node: OpNode, precision: Precision) -> tuple[PlanFunction, tuple[Any
             return blocks.mix, (node.shape[3],)
         case "separable":
             return blocks.separable, (node.shape[3], o["geometry"], o["clamp"])
+        case "resized_mix":
+            return blocks.resized_mix, (node.shape, o["scale"], o["shift"])
         case "squeeze":
             return blocks.squeeze, (node.shape[3], o["hidden"], o["clamp"])
         case "linear":

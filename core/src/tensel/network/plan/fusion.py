@@ -14,8 +14,8 @@ from tensel.model import DType, host
 from tensel.network.graph import OpNode, in_order, users_of
 
 FUSING = frozenset(
-    """conv2d depthwise conv_transpose2d mix separable squeeze linear pool bilinear nearest
-    reduce softmax pad layer_norm grid_sample""".split()
+    """conv2d depthwise conv_transpose2d mix resized_mix separable squeeze linear pool bilinear
+    nearest reduce softmax pad layer_norm grid_sample""".split()
 )
 """The ops whose last launch takes fused code."""
 

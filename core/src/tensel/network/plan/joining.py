@@ -6,6 +6,7 @@ import numpy as np
 from tensel.model import TensorDescriptor
 from tensel.model.host import Array
 from tensel.network.graph import OpNode
+from tensel.network.plan.fusion import FUSING
 from tensel.network.plan.rewriting import RuleContext
 from tensel.ops.plan.conv import blocks
 from tensel.ops.plan.conv.geometry import Geometry
@@ -81,8 +82,28 @@ def separable(node: OpNode, context: RuleContext) -> OpNode | None:
     )
 
 
+def resized(node: OpNode, context: RuleContext) -> OpNode | None:
+    """A bilinear resize and a 1x1 convolution."""
+    first = node.operands[0]
+    if first.op != "bilinear" or first not in context.private or not (dense := _pointwise(node)):
+        return None
+    if not Layer.of(first.shape, node.shape, blocks.RESIZE_TAPS).suits(context.info):
+        return None
+    run, x = [first, node], first.operands[0]
+    return _joined("resized_mix", run, [x], dense[:1], dense[1:], context, **first.options)
+
+
+def _is_a_lone_sum(image: OpNode, context: RuleContext) -> bool:
+    """Whether it adds two images, and would have a launch of its own for that."""
+    if image.kind != "add" or image not in context.private or context.info.max_buffers < 5:
+        return False
+    fused = any(x.op in (*FUSING, "function") and x in context.private for x in image.operands)
+    alike = all(x.shape == image.shape for x in image.operands)
+    return alike and not fused and blocks.can_add(image.shape)
+
+
 def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
-    """The mean of an image, and two 1x1 convolutions with perhaps a clamp between them."""
+    """The mean of an image or of a sum, and two 1x1 convolutions with perhaps a clamp between them."""
     if not (second := _pointwise(node)):
         return None
     hidden, clamp = _before_clamp(node.operands[0], context)
@@ -95,7 +116,8 @@ def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
     if not (pools and suits and {hidden, mean} <= context.private):
         return None
     options = {"hidden": hidden.shape[3], "clamp": clamp}
-    return _joined("squeeze", [mean, node], [*mean.operands], matrices, rows, context, **options)
+    run = [mean.operands[0]] * _is_a_lone_sum(mean.operands[0], context) + [mean, node]
+    return _joined("squeeze", run, [*run[0].operands], matrices, rows, context, **options)
 
 
 def _gated(node: OpNode, context: RuleContext) -> list[OpNode]:

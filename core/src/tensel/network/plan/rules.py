@@ -19,7 +19,7 @@ SIMPLIFYING: Rules = {
     "depthwise": (simplify.fold_pad,),
 }
 
-JOINING: Rules = {"conv2d": (joining.separable, joining.squeeze)}
+JOINING: Rules = {"conv2d": (joining.separable, joining.resized, joining.squeeze)}
 
 MIXING: Rules = {"conv2d": (joining.mix,)}
 """For the layers that are still alone, unless matrix units will take them."""

@@ -27,7 +27,7 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 _MOST_PIECES = 1024
 """The launches for work on more axes than one takes."""
 
-_MULTIPLYING = WEIGHTED | {"matmul", "mix", "separable", "squeeze"}
+_MULTIPLYING = WEIGHTED | {"matmul", "mix", "resized_mix", "separable", "squeeze"}
 
 _HOLDING = "concat", "widened"
 """The ops whose operands lie within them. What follows the operand of the second is undefined."""

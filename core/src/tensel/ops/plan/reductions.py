@@ -107,15 +107,15 @@ def _pools_small_images(
     return on_gpu and pools and few and sizes["height"] * sizes["width"] in _IMAGE_PIXELS
 
 
-def _sum_images(p: Planner, x: Value, dst: Value, count: int) -> Value:
+def sum_images(p: Planner, x: Value, dst: Value, count: int, **added: Value) -> Value:
+    """`image_sum.tsl`, perhaps with an `addend`."""
     sizes, threads = x.descriptor.sizes, most_threads(p.info, _IMAGE_THREADS)
     rows = min(ceil_div(sizes["height"] * sizes["width"], _TOGETHER), threads // 2)
     across = min(threads // rows, sizes["slices"])
     grid = ceil_div(sizes["slices"], across) * threads, 1, sizes["batch"]
-    kernel, group = load("image_sum", bounds="unchecked", group=threads), (threads, 1, 1)
-    return p.launch(
-        kernel, x, dst, p.then, grid=grid, group=group, across=across, count=float(count)
-    )
+    kernel = load("image_sum", bounds="unchecked", group=threads, ADDED=bool(added))
+    args: dict[str, Any] = {"across": across, "count": float(count), **added}
+    return p.launch(kernel, x, dst, p.then, grid=grid, group=(threads, 1, 1), **args)
 
 
 def reduce(p: Planner, x: Value, function: str, axis: Any, keepdims: bool) -> Value:
@@ -127,7 +127,7 @@ def reduce(p: Planner, x: Value, function: str, axis: Any, keepdims: bool) -> Va
     dst = p.output(result_like(source, p.info, shape, dtype, remaining_axes(source, kept)))
     count = math.prod(x.shape[axis] for axis in axes) if function == "mean" else 1
     if function in ("sum", "mean") and _pools_small_images(p, source, axes, dst.descriptor):
-        return _sum_images(p, x, dst, count)
+        return sum_images(p, x, dst, count)
     seen, letters = _merged(source, axes)
     wide = DType.FLOAT32 if dtype.is_float else dtype
     joining = "integer_" * (not dtype.is_float) + ("product" if function == "prod" else "sum")

@@ -13,17 +13,19 @@ from tensel.model import DeviceInfo, Storage, TensorDescriptor
 from tensel.model.host import Array
 from tensel.ops.plan.conv import mixes
 from tensel.ops.plan.conv.geometry import Geometry
-from tensel.ops.plan.descriptors import ceil_div, reshaped, result_like, rounded_up
+from tensel.ops.plan.descriptors import ceil_div, float_dtype, reshaped, result_like, rounded_up
 from tensel.ops.plan.kernels import load
 from tensel.ops.plan.planner import Planner, Value
 from tensel.ops.plan.pointwise import contiguous
-from tensel.ops.plan.reductions import reduce
+from tensel.ops.plan.reductions import reduce, sum_images
 from tensel.ops.plan.tiling import most_threads
 
 _SQUEEZING_THREADS = 512
 
 _MOST_SUMMED, _MOST_PARTS = 1 << 15, 64
 """The values that one group sums; the parts that a pass before it cuts an image into."""
+
+RESIZE_TAPS = 4
 
 
 class Clamp(NamedTuple):
@@ -75,6 +77,21 @@ def separable(
     return _mix(p, "separable", x, dst, geometry.taps, args, size=geometry.size)
 
 
+def resized_mix(
+    p: Planner,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    shape: tuple[int, ...],
+    scale: Sequence[float],
+    shift: Sequence[float],
+) -> Value:
+    """`resized_mix.tsl`, to a result of some shape. Its maps are for the height and the width."""
+    dst = p.output(result_like(x.descriptor, p.info, shape, float_dtype(x.dtype)))
+    args = {"weights": weights, "bias": bias, "scale": (*scale[::-1],), "shift": (*shift[::-1],)}
+    return _mix(p, "resized_mix", x, dst, RESIZE_TAPS, args)
+
+
 def _mix(
     p: Planner, name: str, x: Value, dst: Value, taps: int, args: dict[str, Any], **constants: Any
 ) -> Value:
@@ -92,21 +109,50 @@ def can_squeeze(info: DeviceInfo, channels: Sequence[int]) -> bool:
     return rounded_up(max(channels), 4) <= 4 * most_threads(info, _SQUEEZING_THREADS)
 
 
+def can_add(shape: Sequence[int]) -> bool:
+    """Whether images of this shape are summed in one pass, which can add another to each."""
+    return math.prod(shape[1:]) <= _MOST_SUMMED * _parts(shape[1] * shape[2])
+
+
+def _parts(pixels: int) -> int:
+    """Equal ones, so that the mean of their means is the mean."""
+    return max(n for n in range(1, _MOST_PARTS + 1) if pixels % n == 0 and n < max(pixels, 2))
+
+
 def squeeze(
-    p: Planner, x: Value, weights: Value, bias: Value, channels: int, hidden: int, clamp: Clamp
+    p: Planner,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    addend: Value | None,
+    channels: int,
+    hidden: int,
+    clamp: Clamp,
 ) -> Value:
-    """`squeeze.tsl`, after the passes of a mean that leave one group little to sum."""
-    (batch, *_, depth), pixels = x.shape, math.prod(x.shape[1:3])
+    """`squeeze.tsl` of `x + addend`, after passes of a mean that leave one group little to sum."""
+    (batch, *_, depth), added = x.shape, {"addend": addend} if addend else {}
     dst = p.output(result_like(x.descriptor, p.info, (batch, 1, 1, channels)))
-    while pixels * depth > _MOST_SUMMED:
-        # Equal parts, so that the mean of their means is the mean.
-        parts = max(n for n in range(1, _MOST_PARTS + 1) if pixels % n == 0 and n < pixels)
-        x, shape = contiguous(p, x), (batch * parts, 1, pixels // parts, depth)
-        means = TensorDescriptor((shape[0], 1, 1, depth), storage=Storage.DENSE_BUFFER)
-        rows = x.seen_as(reshaped(x.descriptor, shape, "bhwc"))
-        x = reduce(p.within(p.temporary(means)), rows, "mean", (1, 2), True)
-        x, pixels = x.seen_as(reshaped(means, (batch, 1, parts, depth), "bhwc")), parts
+    while (pixels := math.prod(x.shape[1:3])) * depth > _MOST_SUMMED:
+        parts = _parts(pixels)
+        means = p.temporary(
+            TensorDescriptor((batch * parts, 1, 1, depth), storage=Storage.DENSE_BUFFER)
+        )
+        rows = _in_rows(p, x, parts)
+        if added:
+            more = _in_rows(p, added.pop("addend"), parts)
+            sum_images(p.within(), rows, means, pixels // parts, addend=more)
+        else:
+            reduce(p.within(means), rows, "mean", (1, 2), True)
+        x = means.seen_as(reshaped(means.descriptor, (batch, 1, parts, depth), "bhwc"))
     threads = most_threads(p.info, _SQUEEZING_THREADS)
+    kernel = load("squeeze", bounds="unchecked", group=threads, ADDED=bool(added))
     args: dict[str, Any] = {"weights": weights, "bias": bias, "hidden": ceil_div(hidden, 4)}
     args |= {"grid": (batch * threads, 1, 1), "group": (threads, 1, 1)} | clamp._asdict()
-    return p.launch(load("squeeze", bounds="unchecked", group=threads), x, dst, p.then, **args)
+    return p.launch(kernel, x, dst, p.then, **args, **added)
+
+
+def _in_rows(p: Planner, x: Value, parts: int) -> Value:
+    """Each image as so many, of one row."""
+    (batch, height, width, depth), x = x.shape, contiguous(p, x)
+    shape = batch * parts, 1, height * width // parts, depth
+    return x.seen_as(reshaped(x.descriptor, shape, "bhwc"))

@@ -103,7 +103,7 @@ def _is_a_lone_sum(image: OpNode, context: RuleContext) -> bool:
 
 
 def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
-    """The mean of an image or of a sum, and two 1x1 convolutions with perhaps a clamp between them."""
+    """The mean of an image or of a sum, and two 1x1 convolutions, perhaps clamped between."""
     if not (second := _pointwise(node)):
         return None
     hidden, clamp = _before_clamp(node.operands[0], context)

@@ -147,8 +147,8 @@ def squeeze(
     threads = most_threads(p.info, _SQUEEZING_THREADS)
     kernel = load("squeeze", bounds="unchecked", group=threads, ADDED=bool(added))
     args: dict[str, Any] = {"weights": weights, "bias": bias, "hidden": ceil_div(hidden, 4)}
-    args |= {"grid": (batch * threads, 1, 1), "group": (threads, 1, 1)} | clamp._asdict()
-    return p.launch(kernel, x, dst, p.then, **args, **added)
+    args |= {"grid": (batch * threads, 1, 1), "group": (threads, 1, 1)} | clamp._asdict() | added
+    return p.launch(kernel, x, dst, p.then, **args)
 
 
 def _in_rows(p: Planner, x: Value, parts: int) -> Value:

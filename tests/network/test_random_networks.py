@@ -62,6 +62,33 @@ class Grower:
         mean = self.m.op("MEAN", self.like(shape), [1, 2], keep_dims=True)
         return self.m.op("MUL", x, self.m.op("LOGISTIC", mean)), shape
 
+    def pointwise(self, x, inputs, outputs, activation=0):
+        weights = self.values(outputs, 1, 1, inputs) / inputs**0.5
+        return self.m.conv(x, weights, fused_activation_function=activation)
+
+    def squeezed_sum(self, x, *shape):
+        other = self.rng.choice([self.like(shape)] * 3 + [self.values(*shape)])
+        total = self.m.op("ADD", *self.rng.sample([x, other], 2))
+        self.shapes[total] = shape
+        mean = self.m.op("MEAN", total, [1, 2], keep_dims=True)
+        gains = self.pointwise(self.pointwise(mean, shape[3], 5, RELU6), 5, shape[3])
+        return self.m.op("MUL", x, self.m.op("LOGISTIC", gains)), shape
+
+    def resized(self, x, b, h, w, c):
+        size = [self.rng.randint(1, 9) for _ in "hw"]
+        corners = self.rng.choice([{}, {"align_corners": True}, {"half_pixel_centers": True}])
+        inner = self.m.op("RESIZE_BILINEAR", x, size, **corners)
+        self.shapes[inner] = b, *size, c
+        return self.pointwise(inner, c, 5), (b, *size, 5)
+
+    def upsampled(self, x, b, h, w, c):
+        down, across, out = (self.rng.randint(1, most) for most in (2, 2, 5))
+        weights = self.values(out, self.rng.randint(1, 4), self.rng.randint(1, 4), c) / c**0.5
+        shape = b, h * down, w * across, out
+        window = {"padding": SAME, "stride_h": down, "stride_w": across}
+        operands = shape, weights, x, self.values(out)
+        return self.m.op("TRANSPOSE_CONV", *operands, out={"dtype": "float32"}, **window), shape
+
     def shortcut(self, x, b, h, w, c):
         size, more = 1 + (min(h, w) > 1 and self.rng.random() < 0.6), self.rng.choice([1, 4])
         pooled = self.m.pool(
@@ -96,6 +123,7 @@ class Grower:
     def grow(self):
         steps = [self.conv, self.affine, self.binary] * 2 + [self.separable, self.unary]
         steps += [self.gate, self.shortcut, self.concat, self.transpose, self.reshape, self.slice]
+        steps += [self.squeezed_sum, self.resized, self.upsampled]
         small = [x for x, shape in self.shapes.items() if np.prod(shape) < 2000]
         x = small[-1] if self.rng.random() < 0.7 else self.rng.choice(small)
         y, shape = self.rng.choice(steps)(x, *self.shapes[x])

@@ -116,7 +116,8 @@ def squeeze(node: OpNode, context: RuleContext) -> OpNode | None:
     if not (pools and suits and {hidden, mean} <= context.private):
         return None
     options = {"hidden": hidden.shape[3], "clamp": clamp}
-    run = [mean.operands[0]] * _is_a_lone_sum(mean.operands[0], context) + [mean, node]
+    image = mean.operands[0]
+    run = [image, mean, node] if _is_a_lone_sum(image, context) else [mean, node]
     return _joined("squeeze", run, [*run[0].operands], matrices, rows, context, **options)
 
 

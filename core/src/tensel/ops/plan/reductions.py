@@ -107,14 +107,16 @@ def _pools_small_images(
     return on_gpu and pools and few and sizes["height"] * sizes["width"] in _IMAGE_PIXELS
 
 
-def sum_images(p: Planner, x: Value, dst: Value, count: int, **added: Value) -> Value:
-    """`image_sum.tsl`, perhaps with an `addend`."""
+def sum_images(p: Planner, x: Value, dst: Value, count: int, addend: Value | None = None) -> Value:
+    """`image_sum.tsl` of `x + addend`."""
     sizes, threads = x.descriptor.sizes, most_threads(p.info, _IMAGE_THREADS)
     rows = min(ceil_div(sizes["height"] * sizes["width"], _TOGETHER), threads // 2)
     across = min(threads // rows, sizes["slices"])
     grid = ceil_div(sizes["slices"], across) * threads, 1, sizes["batch"]
-    kernel = load("image_sum", bounds="unchecked", group=threads, ADDED=bool(added))
-    args: dict[str, Any] = {"across": across, "count": float(count), **added}
+    kernel = load("image_sum", bounds="unchecked", group=threads, ADDED=bool(addend))
+    args: dict[str, Any] = {"across": across, "count": float(count)}
+    if addend:
+        args["addend"] = addend
     return p.launch(kernel, x, dst, p.then, grid=grid, group=(threads, 1, 1), **args)
 
 

@@ -26,6 +26,7 @@ _MOST_SUMMED, _MOST_PARTS = 1 << 15, 64
 """The values that one group sums; the parts that a pass before it cuts an image into."""
 
 RESIZE_TAPS = 4
+"""The pixels that a bilinear resize reads for each of its own."""
 
 
 class Clamp(NamedTuple):
@@ -130,29 +131,34 @@ def squeeze(
     clamp: Clamp,
 ) -> Value:
     """`squeeze.tsl` of `x + addend`, after passes of a mean that leave one group little to sum."""
-    (batch, *_, depth), added = x.shape, {"addend": addend} if addend else {}
+    batch = x.shape[0]
     dst = p.output(result_like(x.descriptor, p.info, (batch, 1, 1, channels)))
-    while (pixels := math.prod(x.shape[1:3])) * depth > _MOST_SUMMED:
-        parts = _parts(pixels)
-        means = p.temporary(
-            TensorDescriptor((batch * parts, 1, 1, depth), storage=Storage.DENSE_BUFFER)
-        )
-        rows = _in_rows(p, x, parts)
-        if added:
-            more = _in_rows(p, added.pop("addend"), parts)
-            sum_images(p.within(), rows, means, pixels // parts, addend=more)
-        else:
-            reduce(p.within(means), rows, "mean", (1, 2), True)
-        x = means.seen_as(reshaped(means.descriptor, (batch, 1, parts, depth), "bhwc"))
+    while math.prod(x.shape[1:]) > _MOST_SUMMED:
+        x, addend = _means_of_parts(p, x, addend), None
     threads = most_threads(p.info, _SQUEEZING_THREADS)
-    kernel = load("squeeze", bounds="unchecked", group=threads, ADDED=bool(added))
+    kernel = load("squeeze", bounds="unchecked", group=threads, ADDED=bool(addend))
     args: dict[str, Any] = {"weights": weights, "bias": bias, "hidden": ceil_div(hidden, 4)}
-    args |= {"grid": (batch * threads, 1, 1), "group": (threads, 1, 1)} | clamp._asdict() | added
+    args |= {"grid": (batch * threads, 1, 1), "group": (threads, 1, 1)} | clamp._asdict()
+    if addend:
+        args["addend"] = addend
     return p.launch(kernel, x, dst, p.then, **args)
 
 
-def _in_rows(p: Planner, x: Value, parts: int) -> Value:
-    """Each image as so many, of one row."""
-    (batch, height, width, depth), x = x.shape, contiguous(p, x)
-    shape = batch * parts, 1, height * width // parts, depth
-    return x.seen_as(reshaped(x.descriptor, shape, "bhwc"))
+def _means_of_parts(p: Planner, x: Value, addend: Value | None) -> Value:
+    """Each image of `x + addend` as one row, with a pixel for the mean of each of its parts."""
+    batch, height, width, depth = x.shape
+    parts = _parts(height * width)
+    count = height * width // parts
+
+    def in_rows(image: Value) -> Value:
+        image = contiguous(p, image)
+        return image.seen_as(reshaped(image.descriptor, (batch * parts, 1, count, depth), "bhwc"))
+
+    means = p.temporary(
+        TensorDescriptor((batch * parts, 1, 1, depth), storage=Storage.DENSE_BUFFER)
+    )
+    if addend:
+        sum_images(p.within(), in_rows(x), means, count, in_rows(addend))
+    else:
+        reduce(p.within(means), in_rows(x), "mean", (1, 2), True)
+    return means.seen_as(reshaped(means.descriptor, (batch, 1, parts, depth), "bhwc"))

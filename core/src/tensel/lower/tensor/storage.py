@@ -117,12 +117,22 @@ class Stored:
         if not self._dense:
             slice_ = self._slice_index(self.position(place | {"s": build.binary(">>", channel, 2)}))
             return build.multiply_add(slice_, 4, build.binary("&", channel, 3))
-        at = self.metric("offset")
+        return self._dense_index(place, channel, 1)
+
+    def _dense_index(self, place: Place, piece: ir.Expr, lanes: int) -> ir.Expr:
+        """Where one of a place's pieces of so many channels lies, counted in such pieces.
+
+        It scales the strides and not the sum, so that a compiler sees which are a constant apart.
+        """
+        build = self._build
+        at = build.binary(">>", self.metric("offset"), lanes // 2)
         for coordinate in "byxz":
             if coordinate in place:
-                stride = self.metric(f"{SIZE_OF[coordinate]}_stride")
+                stride = build.binary(
+                    ">>", self.metric(f"{SIZE_OF[coordinate]}_stride"), lanes // 2
+                )
                 at = build.exact("+", at, build.exact("*", place[coordinate], stride))
-        return build.exact("+", at, build.exact("*", channel, self.metric("channels_stride")))
+        return build.exact("+", at, build.exact("*", piece, self.metric("channels_stride")))
 
     def _slice_index(self, position: list[ir.Expr]) -> ir.Expr:
         if len(position) == 2:
@@ -157,8 +167,8 @@ class Stored:
         build, lanes = self._build, self.buffer.lanes
         step = build.expr(1)
         if self._dense and place is not None:
-            first = self.value_index(place, build.exact("*", place.get("s", 0), 4))
-            first, step = build.binary(">>", first, lanes // 2), self.metric("channels_stride")
+            first = self._dense_index(place, build.exact("*", place.get("s", 0), 4 // lanes), lanes)
+            step = self.metric("channels_stride")
         else:
             first = build.exact("*", self._slice_index(position), 4 // lanes)
         first = first if lanes == 4 else build.let(first, "at")

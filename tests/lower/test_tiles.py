@@ -1,5 +1,6 @@
 """What tiles become on each kind of device, and their errors. The kit tests their values."""
 
+import types
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,54 @@ def test_tensor_cores_are_fed_in_the_background(info, storage, right, nbytes):
     module = lowered("cuda", info, storage)
     assert {type(each.right) for each in nodes(module, ir.Multiply)} == {right}
     assert {each.nbytes for each in nodes(module, ir.CopyAsync)} == {nbytes}
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_a_threads_copies_lie_constants_apart():
+    matrix = ts.TensorDescriptor((512, 512), "float16", axes="wc", storage="dense_buffer")
+    args = dict.fromkeys(("a", "b", "dst"), matrix) | {"bias": ts.TensorDescriptor(512)}
+    with modules() as seen:
+        kernel = ts.Kernel(DENSE_GELU.source, specialize=True)
+        kernel.emit("cuda", args, info="cuda-sm90a", grid=(512, 4))
+    sources = [each.source for each in nodes(seen[-1], ir.CopyAsync)]
+    ends = [each.index.right for each in sources if each.resource.name == "b"]
+    # In slices: 256 threads take 128 bytes of 32 rows at once, of a tile of 64 rows of 512 bytes.
+    apart = {32 * 128 * down + 16 * across for down in range(2) for across in range(4)}
+    assert {each.values[0] if isinstance(each, ir.Const) else 0 for each in ends} == apart
+
+
+@pytest.mark.parametrize(
+    ("row", "slice_"),
+    [
+        ("i + 3", "s + 2"),
+        ("i - 3", "s - 2"),
+        ("2 * (i + 5) - 20", "6 + s * 1"),
+        ("40 - i", "-2 * (s + 1) + 14"),
+        ("i + 100 + args.back", "s + 4 + args.back / 25"),
+        ("(i + 2147483647) + args.far", "s"),
+        ("(i + 4) * 1073741824 + i", "s"),
+    ],
+)
+def test_a_copy_takes_the_place_that_is_written(cuda, row, slice_):
+    kernel = ts.Kernel(
+        f"""__attribute__((reqd_work_group_size(32, 1, 1))) MAIN_FUNCTION($0) {{
+          __local tile<half, 32, 32> a;
+          for (int i, s : a) a[i][s] = args.src.Read({row}, 0, {slice_});
+          for (int i, s : a) args.dst.Write(a[i][s], i, 0, s);
+        }}""",
+        specialize=True,
+    )
+    values = np.random.default_rng(0).normal(size=(40, 48)).astype("e")
+    scalars = {name: value for name, value in (("back", -100), ("far", 1 - 2**31)) if name in row}
+    src = cuda.tensor(values, axes="wc", storage="dense_buffer")
+    dst = cuda.empty((32, 32), "float16", axes="wc")
+    kernel.bind({"src": src, "dst": dst, **scalars}, grid=32)()
+    i, s = np.mgrid[:32, :8].astype("i")
+    names = {"i": i, "s": s, "args": types.SimpleNamespace(**scalars)}
+    rows, slices = (eval(each.replace("/", "//"), names) for each in (row, slice_))
+    inside = (rows >= 0) & (rows < 40) & (slices >= 0) & (slices < 12)
+    expected = values.reshape(40, 12, 4)[rows * inside, slices * inside] * inside[..., None]
+    np.testing.assert_array_equal(dst, expected.reshape(32, 32))
 
 
 def test_a_users_fused_product(cuda):

@@ -95,11 +95,17 @@ class Ptx:
         inputs = ['"r"(to)', f'"l"(({self.wide})from)', f'"r"(counts ? {size} : 0)']
         slice_ = f"float{node.target.type.nbytes // 4}"
         first = f"({space}const {slice_}*){self.printer.names[source.resource]}"
+        # A constant is added to the pointer, where it can become part of the instruction.
+        match source.index:
+            case ir.Binary(op="+", left=rest, right=ir.Const() as constant, wraps=False):
+                terms = [rest, constant]
+            case whole:
+                terms = [whole]
         return self._call(
             f"void copy_async{size}(uint to, {space}const void* from, bool counts)",
             [_assembly(instruction, [], inputs)],
             self._address(node.target),
-            f"{first} + {self.printer.operand(source.index)}",
+            " + ".join([first, *map(self.printer.operand, terms)]),
             self.printer.expr(node.condition),
         )
 

@@ -59,9 +59,14 @@ def add_plainly(
                 build.assign(cells[column], total)
 
 
-def await_products(build: ir.Builder, sums: Sequence[ir.Var], pending: int = 0) -> None:
+def finish_products(build: ir.Builder, sums: Sequence[ir.Var], pending: int = 0) -> None:
     """End a batch of products, and wait for all but the latest batches."""
     build.effect(ir.Sequencing(ir.Order.COMMIT_PRODUCTS))
+    await_products(build, sums, pending)
+
+
+def await_products(build: ir.Builder, sums: Sequence[ir.Var], pending: int = 0) -> None:
+    """Only the waiting. The unit takes an empty batch for one more product."""
     build.effect(ir.Sequencing(ir.Order.AWAIT_PRODUCTS, pending, tuple(dict.fromkeys(sums))))
 
 
@@ -70,12 +75,15 @@ class UnitProduct:
     """One product on a matrix unit.
 
     Attributes:
+        leader: The first thread of the subgroup. A panel's place must be known to be common to it,
+            or each product waits for a copy from a thread's registers.
         left: In group memory, or for halves in the cells of a tile with whole rows.
         adds: If not, the sums are zeros.
     """
 
     build: ir.Builder
     thread: ir.Expr
+    leader: ir.Expr
     spread: Blocked
     sums: Cells
     left: Window | Sequence[Sequence[ir.Expr]]
@@ -97,7 +105,7 @@ class UnitProduct:
         cells = [each for row in self.sums for each in row]
         if not self._takes_panels:
             if unfinished is not None:
-                await_products(build, cells)
+                finish_products(build, cells)
             self._by_blocks()
             return
         blocks, statements = self._by_panels()
@@ -109,7 +117,7 @@ class UnitProduct:
         if unfinished is not None:
             unfinished += cells
         elif unit.streams:
-            await_products(build, cells)
+            finish_products(build, cells)
 
     @property
     def _takes_panels(self) -> bool:
@@ -125,7 +133,7 @@ class UnitProduct:
     def _by_panels(self) -> tuple[list[ir.Var], list[ir.Multiply]]:
         """The blocks that it has packed, and the statements that multiply."""
         build, left, right, spread = self.build, self.left, self.right, self.spread
-        own, part = spread.corner(build, self.thread)
+        own, part = spread.corner(build, self.leader)
         band = build.binary("&", own, -BAND * spread.unit.panel_threads // SUBGROUP)
         blocks, made = [], []
         for step, top in itertools.product(self._steps, range(0, len(self.sums), 2)):

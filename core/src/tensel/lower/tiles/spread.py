@@ -7,6 +7,7 @@ from functools import reduce
 import attrs
 
 from tensel import ir
+from tensel.ir.intervals import interval
 from tensel.ir.units import SUBGROUP
 
 BAND = 16
@@ -166,6 +167,13 @@ def gathered(build: ir.Builder, number: ir.Expr, bits: Sequence[int]) -> ir.Expr
         build.exact("*", gathered(build, number, [bit]), 1 << at) for at, bit in enumerate(bits)
     ]
     return reduce(lambda a, b: build.exact("+", a, b), parts)
+
+
+def leader_of(build: ir.Builder, thread: ir.Expr) -> ir.Expr:
+    """The first thread of a thread's subgroup, in a way that shows a compiler that all agree."""
+    number, lane = build.convert(thread, ir.UINT), build.const(ir.UINT, 0)
+    first = ir.Intrinsic(ir.UINT, "sub_group_shuffle", (number, lane), interval=interval(thread))
+    return build.declare("leader", build.convert(first, ir.INT))
 
 
 def from_partner(build: ir.Builder, thread: ir.Expr, value: ir.Expr, mask: int) -> ir.Expr:

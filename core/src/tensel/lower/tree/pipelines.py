@@ -13,7 +13,8 @@ from tensel.ir import intervals
 from tensel.lang import syntax as ast
 from tensel.lang.parser import TILE_STAGES
 from tensel.lower.tiles.local import await_stores, commit_stores
-from tensel.lower.tiles.products import await_products
+from tensel.lower.tiles.products import await_products, finish_products
+from tensel.lower.tiles.spread import leader_of
 from tensel.lower.tree.counters import Counter, counter_of
 from tensel.lower.tree.declarations import Declarations
 from tensel.lower.tree.slice_loops import SliceWalk
@@ -102,6 +103,7 @@ class Pipeline:
             with build.counting("round", ahead, rolled=True) as early:
                 self._fill(counter, early, rounds, stages)
         unfinished: list[ir.Var] = []
+        leader = leader_of(build, self._tiles.together()) if unit else None
         with (
             self._values.references.pointers.region(repeats=True),
             build.counting("round", rounds) as now,
@@ -113,18 +115,22 @@ class Pipeline:
             if ahead:
                 self._fill(counter, build.binary("+", now, ahead), rounds, stages)
             with self._round(counter, now, stages, fills=False):
-                outer, self._tiles.unfinished = (
-                    self._tiles.unfinished,
-                    unfinished if overlaps else None,
-                )
-                for statement in self._rest:
-                    self._lower(statement)
-                self._tiles.unfinished = outer
+                self._lower_rest(unfinished if overlaps else None, leader)
             if overlaps:
-                await_products(build, (), pending=1)
+                finish_products(build, (), pending=1)
         if overlaps:
             await_products(build, unfinished)
         return True
+
+    def _lower_rest(self, unfinished: list[ir.Var] | None, leader: ir.Expr | None) -> None:
+        tiles = self._tiles
+        outer, (tiles.unfinished, tiles.leader) = (
+            (tiles.unfinished, tiles.leader),
+            (unfinished, leader),
+        )
+        for statement in self._rest:
+            self._lower(statement)
+        tiles.unfinished, tiles.leader = outer
 
     def _fill(self, counter: Counter, round_: ir.Expr, rounds: ir.Expr, stages: int) -> None:
         build = self._build

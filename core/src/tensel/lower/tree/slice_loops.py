@@ -12,6 +12,7 @@ from tensel.lower.options import Bounds
 from tensel.lower.tensor.argument import TensorArg
 from tensel.lower.tensor.storage import Place
 from tensel.lower.tiles.local import Window, await_stores, commit_stores
+from tensel.lower.tiles.offsets import with_constant_last
 from tensel.lower.tiles.spread import Share, for_filling
 from tensel.lower.tiles.strides import Strides
 from tensel.lower.tree.declarations import Declarations
@@ -173,7 +174,11 @@ class SliceWalk:
         selectors = [n for n in ast.within(self._node.body) if isinstance(n, ast.SelectorExpr)]
         read = [tensors[each.tensor] for each in selectors if each.name.startswith("Read")]
         along_rows = not read or read[0].stored.has_slices_side_by_side
-        run = arranged.slices if along_rows else arranged.chunk
+        run = arranged.chunk
+        if along_rows:
+            # Within one line of memory, so that a thread's further slices are near the first, and
+            # take no address of their own.
+            run = arranged.pitch // step if arranged.swizzled else arranged.slices
         shape = arranged.rows, arranged.slices
         return for_filling(self._build, thread, self._tiles.threads, shape, step, run)
 
@@ -355,12 +360,15 @@ class SliceWalk:
         self._tiles.spend(len(share.rows) * len(share.slices) * (1 + len(copy.before)))
         for turn in _turns(build, share, self._type):
             with build.when(turn.exists(build)), self._values.context.frame.scope():
-                self._bind(turn.row, turn.slice)
-                place, wanted = self._source(copy)
+                with build.block() as own:
+                    self._bind(turn.row, turn.slice)
+                    place, wanted = self._source(copy)
+                build.extend(own)
                 inside = build.unary("!", tensor.accessors.guard(place, tensor.sizes(place)))
                 target = window.at(build, share.row, turn.below, turn.slice)
                 source, counts = (
                     tensor.stored.plain_slice(place),
                     build.binary("&&", wanted, inside),
                 )
+                source = attrs.evolve(source, index=with_constant_last(build, source.index, own))
                 build.effect(ir.CopyAsync(target, source, counts, step * target.type.nbytes))

@@ -9,7 +9,7 @@ from tensel import ir
 from tensel.lang import syntax as ast
 from tensel.lower.tiles import products, rows
 from tensel.lower.tiles.local import Window, await_stores
-from tensel.lower.tiles.spread import BAND, Blocked, Plain
+from tensel.lower.tiles.spread import BAND, Blocked, Plain, leader_of
 from tensel.lower.tree import builtins, matrices
 from tensel.lower.tree.calls import require_count
 from tensel.lower.tree.expressions import Expressions
@@ -139,7 +139,8 @@ def _product(values: Expressions, node: ast.CallExpr, sums: object = None) -> Va
         copy_to_memory(build, thread, left, factors)
         await_stores(build, tiles.unit, _ANY_COPIES)
     if isinstance(spread, Blocked):
-        product = products.UnitProduct(build, thread, spread, cells, factors, right.window, adds)
+        threads = thread, tiles.leader or leader_of(build, thread)
+        product = products.UnitProduct(build, *threads, spread, cells, factors, right.window, adds)
         product.add(tiles.unfinished)
     else:
         assert isinstance(factors, Window)

@@ -97,6 +97,7 @@ class KernelTiles:
     Attributes:
         stage: In the head of a loop: how many copies each `__local` tile has, and which is meant.
         unfinished: Where products may go on after their statements, the sums of those.
+        leader: Within a loop that has worked it out beforehand, the result of `leader_of`.
     """
 
     def __init__(
@@ -107,6 +108,7 @@ class KernelTiles:
         self.threads = math.prod(context.signature.group)
         self.stage: tuple[int, ir.Expr] = 1, context.build.expr(0)
         self.unfinished: list[ir.Var] | None = None
+        self.leader: ir.Expr | None = None
         self._types: dict[tuple[ir.Kind, int, int], Tile] = {}
         self._scratch: dict[object, ir.Var] = {}
         self._work = 0

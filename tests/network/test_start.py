@@ -1,5 +1,7 @@
 """What `ts.load` does while a driver starts."""
 
+import importlib.util
+import sys
 import threading
 
 import attrs
@@ -9,8 +11,9 @@ from tests.network.test_model import IMAGE, agree, classifier
 
 import tensel as ts
 from tensel.compile.compiler import Compiler
-from tensel.network import start
+from tensel.network import reading, start
 from tensel.network.design import Design
+from tensel.plugins.registry import registry
 from tensel.runtime import discovery
 
 
@@ -64,3 +67,26 @@ def test_the_guess_is_the_device_that_was_opened_last(cpu_dev, load_slowly, monk
     for _ in range(2):
         load_slowly(cpu_dev, listed := attrs.evolve(cpu_dev.info, name="another"))
     assert planned_for == [listed, cpu_dev.info, cpu_dev.info]
+
+
+def test_a_backends_late_imports_come_before_the_reading(
+    cpu_dev, load_slowly, monkeypatch, tmp_path
+):
+    (tmp_path / "late_driver.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    backend, imported, read = registry().backends[cpu_dev.info.backend], [], reading.read
+    monkeypatch.setattr(backend, "late_imports", ("late_driver", "no_such_driver"))
+    monkeypatch.setattr(
+        reading, "read", lambda data: imported.append("late_driver" in sys.modules) or read(data)
+    )
+    for _ in range(2):
+        model = load_slowly(cpu_dev, cpu_dev.info)
+    agree(model(IMAGE), IMAGE)
+    assert imported == [False, True]
+    del sys.modules["late_driver"]
+
+
+def test_our_backends_late_imports_exist():
+    names = [name for each in registry().backends.values() for name in each.late_imports]
+    assert len(names) >= 4
+    assert all(map(importlib.util.find_spec, names))

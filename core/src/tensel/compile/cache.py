@@ -91,6 +91,12 @@ def remembered(kind: str, key: str | None, type: Any, make: Callable[[], T]) -> 
     return made
 
 
+def recalled(kind: str, key: str, type: Any) -> Any:
+    """What is kept, or None."""
+    stored = load(kind, key)
+    return _restorer(type)(json.loads(stored)) if stored else None
+
+
 def remember(kind: str, key: str, value: object) -> None:
     """Keep a value for `remembered`, in place of any other."""
     store(kind, key, json.dumps(value, default=_plain).encode())

@@ -1,6 +1,7 @@
 """A driver is slow to start and mostly waits, so a model is read and planned meanwhile."""
 
 import contextlib
+import importlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -38,16 +39,18 @@ def start(
     if isinstance(device, Device):
         opened = device
         return device, (made := read()), made.usual(device.info)
+    # Some drivers tell nothing until they have started, so last time's answer is the guess.
+    key = cache.key(cache.code_key("tensel"), repr(device))
+    likely: DeviceInfo | None = cache.recalled(_KIND, key, DeviceInfo)
+    if likely:
+        _import_driver(likely)
     is_open, ahead = threading.Event(), dict[DeviceInfo, Future[Schedule | None]]()
     with ThreadPoolExecutor(1) as beside:
-        design, key = beside.submit(read), cache.key(cache.code_key("tensel"), repr(device))
+        design = beside.submit(read)
         try:
-            # Some drivers tell nothing until they have started, so last time's answer is the guess.
-            likely = cache.remembered(
-                _KIND, key, DeviceInfo, lambda: discovery.candidates(device)[0]
-            )
+            guess = likely or discovery.candidates(device)[0]
             if not custom:  # Only the device can tell what such an operator gives.
-                ahead[likely] = beside.submit(_plan, design, likely, is_open)
+                ahead[guess] = beside.submit(_plan, design, guess, is_open)
             opened = discovery.device(device)
         except TenselError:
             design.result()
@@ -58,6 +61,14 @@ def start(
         cache.remember(_KIND, key, opened.info)
     made, planned = design.result(), ahead.get(opened.info)
     return opened, made, planned.result() if planned else made.usual(opened.info)
+
+
+def _import_driver(info: DeviceInfo) -> None:
+    """This part of a driver's start is Python's, and a thread beside it would only slow it."""
+    backend = registry().backends.get(info.backend)
+    with contextlib.suppress(Exception):  # The backend tells of it, with the cure.
+        for name in backend.late_imports if backend else ():
+            importlib.import_module(name)
 
 
 def _plan(design: Future[Design], info: DeviceInfo, is_open: threading.Event) -> Schedule | None:

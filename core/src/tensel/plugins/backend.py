@@ -63,6 +63,9 @@ class Backend:
     last_resort: bool = False
     """Whether its devices are the default only where no other backend has any."""
 
+    late_imports: Sequence[str] = ()
+    """Modules that `devices` and `open` import. Core may do so first, before it starts threads."""
+
     def devices(self) -> Sequence[DeviceInfo]:
         """The devices found, GPUs first, each with its place as `index`.
 

@@ -16,6 +16,7 @@ class CudaBackend(Backend):
     name = "cuda"
     printers = (CudaPrinter,)
     last_resort = True
+    late_imports = ("tensel_cuda.device.driver",)
 
     def __init__(self) -> None:
         self._unusable: dict[str, str] = {}

@@ -31,6 +31,7 @@ class GlBackend(Backend):
         CRunner([GlslEsPrinter.TARGET], _RUNNER, [*_QUIRKS, Quirk.NO_READONLY_BUFFERS]),
     )
     priority = 10
+    late_imports = ("moderngl",)
 
     def __init__(self) -> None:
         self._found: list[tuple[DeviceInfo, Callable[[], headless.Headless]]] = []

@@ -18,6 +18,7 @@ class WebGpuBackend(Backend):
     printers = (WgslPrinter,)
     runners = (WebRunner(),)
     priority = 20
+    late_imports = ("tensel_webgpu.driver",)
 
     def devices(self) -> Sequence[DeviceInfo]:
         try:

@@ -86,19 +86,20 @@ def test_a_copy_takes_the_place_that_is_written(cuda, row, slice_):
     np.testing.assert_array_equal(dst, expected.reshape(32, 32))
 
 
-def test_a_users_fused_product(cuda):
-    rng = np.random.default_rng(0)
-    a, b, bias = (rng.normal(0, 0.3, shape).astype("e") for shape in [(130, 72), (72, 40), 40])
-    dst = cuda.empty((130, 40), "float16", axes="wc")
+@pytest.mark.parametrize(("rows", "columns", "grid"), [(130, 40, (256, 2)), (1160, 264, (512, 10))])
+def test_a_users_fused_product(cuda, rows, columns, grid):
+    rng, shapes = np.random.default_rng(0), [(rows, 72), (72, columns), columns]
+    a, b, bias = (rng.normal(0, 0.3, shape).astype("e") for shape in shapes)
+    dst = cuda.empty((rows, columns), "float16", axes="wc")
     args = {
         "a": cuda.tensor(a, axes="wc"),
         "b": cuda.tensor(b, axes="wc"),
         "bias": bias,
         "dst": dst,
     }
-    DENSE_GELU.bind(args, grid=(256, 2))()
+    DENSE_GELU.bind(args, grid=grid)()
     sums = a.astype(float) @ b + bias
-    np.testing.assert_allclose(dst, sums * special.ndtr(sums), atol=2e-3)
+    np.testing.assert_allclose(dst, sums * special.ndtr(sums), rtol=1e-3, atol=2e-3)
 
 
 @pytest.mark.parametrize(("condition", "branches"), [("i < args.n", 1), ("i + s < args.n", 4)])

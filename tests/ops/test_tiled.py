@@ -8,6 +8,7 @@ from tests.ops.convolutions import RESIDUAL, assert_close, by_variant, normal, r
 
 from tensel.lower.options import Precision
 from tensel.ops.eager.call import run
+from tensel.ops.plan import estimates
 from tensel.ops.plan.conv import layers
 from tensel.ops.plan.conv.tiled import Tiled
 from tensel.ops.plan.matmul import matmul
@@ -90,6 +91,25 @@ def test_linear_with_five_axes(dev):
     operands = dict(zip(("x", "weights", "bias"), map(dev.tensor, (x, w, b)), strict=True))
     actual = run(layers.linear, operands, (Tiled(Tiling(16, 16, 16, 32, 2)),), None, None)
     assert_close(actual, x.astype(float) @ w.T + b, TOLERANCES["float16"])
+
+
+@pytest.mark.parametrize("rows", [40, 256, 300])
+def test_groups_in_bands(dev, monkeypatch, rows):
+    """Less than a band, whole ones, and a short last one."""
+    monkeypatch.setattr(estimates, "_CROWDS_CACHE", 0)
+    monkeypatch.setattr(estimates, "_WORTH_A_COMPILE", 0)
+    a, b = (each.astype("e") for each in normal(0, (rows, 24), (24, 44)))
+    tiling, tensors = (
+        Tiling(16, 16, 16, 32, 2),
+        (dev.tensor(a, axes="wc"), dev.tensor(b, axes="wc")),
+    )
+    assert estimates.Product(1, rows, 44, 24, Precision.F32, dev.info).bands(tiling)
+    product = run(
+        matmul, dict(zip("ab", tensors, strict=True)), (Precision.F32, tiling), None, None
+    )
+    layer = by_variant(Tiled(tiling), dev.tensor(a[None, None]), dev.tensor(b.T[:, None, None]))
+    assert_close(product, a.astype(float) @ b, TOLERANCES["float16"])
+    assert_close(layer, a[None, None].astype(float) @ b, TOLERANCES["float16"])
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 
@@ -21,6 +22,9 @@ TRIED = 8
 """The variants that tuning measures."""
 
 _WORTH_A_COMPILE = 1 << 22
+_CROWDS_CACHE = 16 << 20
+"""The bytes of a right operand that no longer stay in a cache from one row of tiles to the next."""
+
 _REGISTERS, _THREADS, _OTHER_REGISTERS = 1 << 16, 2048, 48
 _WARP_GROUP, _TYPICAL_ROWS = 128, 2048
 
@@ -55,6 +59,13 @@ class Product:
     def groups(self, cut: Tiling) -> int:
         """Those that cover its sums."""
         return self.batch * ceil_div(self.rows, cut.rows) * ceil_div(self.columns, cut.columns)
+
+    def bands(self, cut: Tiling) -> dict[str, Any]:
+        """The macros of `common/bands.tsl`, for a program with its sizes compiled in."""
+        right = self.columns * self.depth * self.run * value_bytes(self.precision)
+        across, down = ceil_div(self.columns, cut.columns), ceil_div(self.rows, cut.rows)
+        banded = right >= _CROWDS_CACHE and min(across, down) > 1
+        return {"GROUPS_ACROSS": across, "GROUPS_DOWN": down} if banded else {}
 
     def round_bytes(self, cut: Tiling) -> int:
         """What a group fetches in a round."""

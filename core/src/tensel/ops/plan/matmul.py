@@ -78,12 +78,14 @@ def _in_tiles(
     key = f"matmul {a.descriptor.fingerprint} {b.descriptor.fingerprint} {flipped} {precision}"
     given = estimates.for_any_rows(product) if p.general else given
     chosen = given or p.choose(key, estimates.likeliest(product))
+    specialized = product.is_worth_a_compile and not p.general
     kernel = load(
         "matmul_tiles",
-        specialize=product.is_worth_a_compile and not p.general,
+        specialize=specialized,
         precision=precision,
         transposed=flipped,
         **chosen.constants,
+        **product.bands(chosen) if specialized else {},
     )
     grid = chosen.grid(rows, columns, product.batch)
     return p.launch(kernel, a, dst, grid=grid, group=chosen.group, other=b)

@@ -144,6 +144,7 @@ class Tiled:
             sliced=is_sliced(src),
             whole=4 * src.sizes["slices"] % tiling.depth == 0,
             **tiling.constants,
+            **self.product(problem).bands(tiling) if self.specialized else {},
         )
 
 

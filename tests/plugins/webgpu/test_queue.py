@@ -1,5 +1,6 @@
 """Launches wait on the host, and nobody can tell."""
 
+import functools
 import gc
 import itertools
 import multiprocessing
@@ -129,6 +130,29 @@ def test_a_graph_keeps_its_scalars_when_the_uniform_buffer_is_reused(dev, submis
     graph()
     np.testing.assert_array_equal(total.numpy(), np.full_like(X, count))
     np.testing.assert_array_equal(replayed.numpy(), X + 16)
+
+
+def test_a_round_trip_starts_the_gpu_early_in_no_more_submissions(dev, monkeypatch):
+    total = dev.tensor(X)
+    with dev.record() as graph:
+        for b in range(23):
+            AFFINE(src=total, dst=total, a=-1, b=b)
+    expected = functools.reduce(lambda x, b: b - x, range(23), X)
+    encoder, counts = dev.engine.queue.driver._queue.encoder, []
+    encode = encoder.encode
+    dev.synchronize()
+    monkeypatch.setattr(encoder, "encode", lambda steps: counts.append(len(steps)) or encode(steps))
+    for _ in range(2):
+        total.write(X)
+        graph()
+        np.testing.assert_array_equal(total.numpy(), expected)
+    assert counts == [16, 9] * 2
+    # With no wait between them, each frame is one submission.
+    for _ in range(3):
+        total.write(X)
+        graph()
+    assert counts[4:] == [16, 8, 24, 24]
+    np.testing.assert_array_equal(total.numpy(), expected)
 
 
 def test_a_graph_with_more_uniforms_than_one_submission_holds(dev, monkeypatch, submissions):

@@ -22,6 +22,13 @@ _FULL_LOAD = 128 * STEP_LOAD
 _LONG_BATCH = 16
 """Steps from which a batch is worth a submission of its own."""
 
+_HEAD_START = 2 / 3
+"""The share of a round trip's batch that the GPU works on while the rest is encoded."""
+
+
+def carry_writes(encoder: Handle) -> None:
+    """A step that does nothing, but needs a submission."""
+
 
 @attrs.define(eq=False)
 class Recording:
@@ -48,6 +55,7 @@ class Submitter:
         self._capacity = 0 if eager else _FULL_LOAD
         self._steps: list[Step] = []
         self._load = 0
+        self._awaited = False
         self._recording: Recording | None = None
         self._retired: list[GpuResource] = []
         self._timeline = Timeline(device)
@@ -80,19 +88,24 @@ class Submitter:
     def flush(self) -> None:
         """Submit the steps that are held back."""
         if self._steps:
-            try:
-                self._submit_steps()
-            except TenselError:
-                self._steps.clear()
-                raise
+            self._submit_steps(len(self._steps))
             self._load = 0
         self._drop_retired()
 
-    @native.translated_errors()
-    def _submit_steps(self) -> None:
-        native.require_alive(self.device)
-        for part in split(self._steps[:]):
-            self.submit(self.encoder.encode(part), len(part))
+    def flush_to_wait(self) -> None:
+        """The same, for one who waits for them, and so leaves the GPU idle."""
+        self._awaited = True
+        self.flush()
+
+    def _submit_steps(self, count: int) -> None:
+        try:
+            with native.translated_errors():
+                native.require_alive(self.device)
+                for part in split(self._steps[:count]):
+                    self.submit(self.encoder.encode(part), len(part))
+        except TenselError:
+            self._steps.clear()
+            raise
 
     def submit(self, commands: Handle | None = None, steps: int = 0) -> None:
         """Submit what was written to wgpu's queue, and then the commands of so many steps."""
@@ -122,9 +135,21 @@ class Submitter:
         wgpu-native leaks one that is never submitted, with all the memory that it names.
         """
         recording = self.record(commands)
-        if len(recording.steps) >= _LONG_BATCH:
-            recording.load = _FULL_LOAD
-        return functools.partial(self.extend, recording)
+        if len(recording.steps) < _LONG_BATCH:
+            return functools.partial(self.extend, recording)
+        light, recording.load = recording.load < self._capacity, _FULL_LOAD
+        run = self._extend_light if light and not recording.borrowed else self.extend
+        return functools.partial(run, recording)
+
+    def _extend_light(self, recording: Recording) -> None:
+        """A wait, an upload and then a batch are a round trip, whose download can take its end."""
+        in_round_trip = self._awaited and self._steps == [carry_writes] and not self._recording
+        self._awaited = False
+        if in_round_trip:
+            self._steps += recording.steps
+            self._submit_steps(round(len(self._steps) * _HEAD_START))
+        else:
+            self.extend(recording)
 
     def extend(self, recording: Recording) -> None:
         """Queue recorded steps, as `add` does one."""
@@ -152,7 +177,7 @@ class Submitter:
 
     def signal(self) -> Signal:
         """Submit all steps, and mark their end."""
-        self.flush()
+        self.flush_to_wait()
         return self._timeline.mark()
 
     def wait(self) -> None:

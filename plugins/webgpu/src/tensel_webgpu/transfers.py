@@ -14,7 +14,7 @@ from tensel.model import Allocation
 from tensel.plugins import Bytes, Download
 from tensel_webgpu import native
 from tensel_webgpu.native import Handle, checked, ffi, lib
-from tensel_webgpu.queue import Submitter
+from tensel_webgpu.queue import Submitter, carry_writes
 from tensel_webgpu.resources import GpuResource
 
 _PIECE_BYTES = 8 << 20
@@ -159,7 +159,7 @@ class Mover:
             if resource.allocation.nbytes > _HELD_BYTES:
                 self._queue.submit()
             else:
-                self._queue.add(_carry_writes)
+                self._queue.add(carry_writes)
 
     def _write(self, resource: GpuResource, piece: _Piece, rows: Bytes) -> None:
         queue = native.handle(self._device.queue)
@@ -194,13 +194,9 @@ class Mover:
         if stage is None or stage.buffer.size < size:
             stage = _Stage(self._device, size)
         self._queue.add(functools.partial(_encode_read, resource, piece, stage.buffer))
-        self._queue.flush()
+        self._queue.flush_to_wait()
         lib.wgpuBufferMapAsync(stage.handle, lib.WGPUMapMode_Read, 0, size, stage.on_mapped)
         return _Mapping(stage, piece, self._spare)
-
-
-def _carry_writes(encoder: Handle) -> None:
-    """A step that does nothing, but needs a submission."""
 
 
 def _encode_read(resource: GpuResource, piece: _Piece, staging: Any, encoder: Handle) -> None:

@@ -1,6 +1,5 @@
-"""Helper processes. Only NVIDIA's OpenCL asks for them, but any driver with binaries can do."""
+"""Helper processes. Only NVIDIA's OpenCL asks for them, but any OpenCL driver can do."""
 
-import sys
 import time
 
 import numpy as np
@@ -9,6 +8,8 @@ import pytest
 from tests.conftest import described_as
 
 import tensel as ts
+from tensel.runtime.build_pool import BuildPool
+from tensel_opencl import loader, program
 
 X = np.arange(24, dtype="float32").reshape(2, 3, 4)
 COUNT = 8
@@ -18,10 +19,16 @@ COUNT = 8
 def serial(empty_cache, monkeypatch):
     """A device, with a list of whether each program that it made came from a binary."""
     monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "1")
-    with described_as("glsl") as dev:
+    with described_as("opencl") as dev:
         driver, made = dev.engine.queue.driver, []
-        begin, driver.compiles_serially = driver.compile_soon, True
-        driver.compile_soon = lambda *job: made.append(bool(job[2])) or begin(*job)
+        driver.builder, build = loader.builder(dev.native.device), program._build
+
+        def from_either(context, device, source, binary):
+            """With a binary, the source is withheld: a bad one would otherwise go unseen."""
+            made.append(bool(binary))
+            return build(context, device, "withheld" if binary else source, binary)
+
+        monkeypatch.setattr(program, "_build", from_either)
         yield dev, made
 
 
@@ -46,7 +53,7 @@ def run_a_graph(dev, meanwhile):
 def test_a_helper_builds_all_but_the_first_few_and_then_ends(serial):
     dev, from_binaries = serial
     run_a_graph(dev, lambda helpers: (until(helpers), until(lambda: not helpers())))
-    assert from_binaries == [False] * 4 + [True] * (COUNT - 4)
+    assert sorted(from_binaries) == [False] * 4 + [True] * (COUNT - 4)
 
 
 def test_a_helper_that_dies_costs_only_time(serial):
@@ -58,18 +65,26 @@ def test_a_helper_that_dies_costs_only_time(serial):
     run_a_graph(serial[0], kill)
 
 
-def test_so_does_one_that_cannot_start(serial, monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+@pytest.mark.parametrize("lacking", [0, -1], ids=["program", "device"])
+def test_so_does_one_that_cannot_start(serial, tmp_path, lacking):
     dev, from_binaries = serial
+    dev.engine.queue.driver.builder[lacking] = str(tmp_path / "missing")
     run_a_graph(dev, lambda helpers: None)
     assert from_binaries == [False] * COUNT
+
+
+def test_a_helper_goes_on_after_a_source_that_is_refused(serial):
+    pool, command = BuildPool(), serial[0].engine.queue.driver.builder
+    results = [pool.add(each, command, 1) for each in ("kernel void k() {}", "no C: é")]
+    until(lambda: not pool._jobs)
+    assert [bool(each()) for each in results] == [True, False]
 
 
 def test_the_setting_can_forbid_them(serial, monkeypatch):
     dev, from_binaries = serial
     monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "0")
-    run_a_graph(dev, lambda helpers: from_binaries.append("recorded"))
-    assert from_binaries == [False] * COUNT + ["recorded"]
+    run_a_graph(dev, lambda helpers: until(lambda: len(from_binaries) == COUNT))
+    assert from_binaries == [False] * COUNT
 
 
 def test_the_setting_must_be_a_count(serial, monkeypatch):

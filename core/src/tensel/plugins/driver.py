@@ -124,8 +124,12 @@ class Driver(abc.ABC, Generic[R]):
     compiles_in_threads = False
     """Whether `compile` may also be called without the lock, beside any other call."""
 
-    compiles_serially = False
-    """Whether threads gain nothing there. Core then has other processes make a graph's binaries."""
+    builder: Sequence[str] = ()
+    """If threads gain nothing there, the command for a process that makes a graph's binaries.
+
+    It answers each source on its standard input with a binary, or with nothing if it cannot, and
+    begins with such an empty answer once it is ready. Each of them follows a line with its length.
+    """
 
     dlpack_device: tuple[int, int] | None = None
     """DLPack's type and number for the device, if the driver has `export`."""

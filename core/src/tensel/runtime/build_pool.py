@@ -2,16 +2,14 @@
 
 import contextlib
 import os
-import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from tensel.emit import Manifest
 from tensel.errors import ArgumentError
 from tensel.model import DeviceInfo
 
@@ -20,7 +18,6 @@ _MEMORY_EACH = 4 << 30
 """Of the device's, for each helper. Its context takes up to an eighth of that."""
 
 _IDLE_SECONDS, _NAP_SECONDS = 0.5, 0.01
-_HELPER = "from tensel.runtime.build_helper import serve; serve()"
 
 
 def most_helpers(info: DeviceInfo) -> int:
@@ -40,21 +37,21 @@ class BuildPool:
     They start as jobs pile up, and end soon after the last. A failure of theirs costs only time.
     """
 
-    def __init__(self, info: DeviceInfo) -> None:
-        self._device = info.backend, info.name, info.driver
-        self._jobs: dict[Future[bytes | None], tuple[str, Manifest]] = {}
+    def __init__(self) -> None:
+        self._jobs: dict[Future[bytes | None], str] = {}
         self._helpers: list[threading.Thread] = []
         self._failed = False
 
-    def add(self, source: str, manifest: Manifest, most: int) -> Callable[[], bytes | None]:
+    def add(self, source: str, command: Sequence[str], most: int) -> Callable[[], bytes | None]:
         """Offer a job. The result gives its binary, or None if the caller must build it."""
         binary = Future[bytes | None]()
-        self._jobs[binary] = source, manifest
+        self._jobs[binary] = source
         self._helpers = [each for each in self._helpers if each.is_alive()]
         # Ahead of the need, since one takes as long to start as several programs to build.
         with contextlib.suppress(RuntimeError):
             while len(self._helpers) < min(most, 2 * len(self._jobs)) and not self._failed:
-                (helper := threading.Thread(target=self._attend, daemon=True)).start()
+                helper = threading.Thread(target=self._attend, args=[command], daemon=True)
+                helper.start()
                 self._helpers.append(helper)
 
         def result() -> bytes | None:
@@ -64,14 +61,12 @@ class BuildPool:
 
         return result
 
-    def _attend(self) -> None:
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    def _attend(self, command: Sequence[str]) -> None:
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        command = [sys.executable, "-P", "-c", _HELPER]
         try:
-            with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL, **pipes) as process:
+            with subprocess.Popen(command, stderr=subprocess.DEVNULL, **pipes) as process:
                 try:
-                    _ask(process, self._device)
+                    _answer(process)
                     self._hand_over(process)
                 finally:
                     process.kill()
@@ -82,17 +77,24 @@ class BuildPool:
         last = time.monotonic()
         while time.monotonic() < last + _IDLE_SECONDS:
             try:
-                (binary, job), answer = self._jobs.popitem(), None
+                (binary, source), answer = self._jobs.popitem(), None
             except KeyError:
                 time.sleep(_NAP_SECONDS)
                 continue
             try:
-                answer, last = _ask(process, job), time.monotonic()
+                answer, last = _ask(process, source), time.monotonic()
             finally:
                 binary.set_result(answer)
 
 
-def _ask(process: Any, question: object) -> Any:
-    pickle.dump(question, process.stdin)
+def _ask(process: Any, source: str) -> bytes | None:
+    text = source.encode()
+    process.stdin.write(b"%d\n%b" % (len(text), text))
     process.stdin.flush()
-    return pickle.load(process.stdout)
+    return _answer(process)
+
+
+def _answer(process: Any) -> bytes | None:
+    size = int(process.stdout.readline())
+    binary: bytes = process.stdout.read(size)
+    return binary if 0 < len(binary) == size else None

@@ -24,7 +24,7 @@ class Programs:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._made: OrderedDict[str, Callable[[], Program[Any]]] = OrderedDict()
-        self._pool, self._begun = BuildPool(queue.info), 0
+        self._pool, self._begun = BuildPool(), 0
 
     def __len__(self) -> int:
         return len(self._made)
@@ -72,10 +72,10 @@ class Programs:
         driver, given = self._queue.driver, (emission.source, emission.manifest)
         if not soon:
             return lambda: driver.compile(*given, stored)
-        if driver.compiles_serially and stored is None:
+        if driver.builder and stored is None:
             self._begun += 1
             if self._begun > _OWN_BUILDS and (most := most_helpers(driver.info)):
-                binary = self._pool.add(*given, most)
+                binary = self._pool.add(emission.source, driver.builder, most)
                 return lambda: driver.compile(*given, binary())
         return driver.compile_soon(*given, stored)
 

@@ -9,7 +9,7 @@ from tensel import ArgumentError, DeviceError, LimitError
 from tensel.emit import Manifest
 from tensel.model import Allocation, DeviceInfo
 from tensel.plugins import Bytes, Command, Driver, Signal, Wrapped
-from tensel_opencl import capabilities, discovery, memory, wrapping
+from tensel_opencl import capabilities, discovery, loader, memory, wrapping
 from tensel_opencl.batch import Batch
 from tensel_opencl.errors import translated
 from tensel_opencl.memory import ClResource
@@ -27,7 +27,7 @@ class OpenClDriver(Driver[ClResource]):
     def __init__(self, queue: cl.CommandQueue, info: DeviceInfo, adopted: bool) -> None:
         self.info = info
         self.native = queue
-        self.compiles_serially = PTX in info.features
+        self.builder = loader.builder(queue.device) if PTX in info.features else ()
         # On Intel's driver a queue does not keep its context valid, so we do.
         self._context = queue.context
         self.stream = Stream(queue, adopted)

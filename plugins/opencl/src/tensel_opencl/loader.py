@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -11,12 +12,20 @@ import pyopencl as cl
 _IMAGE_PITCH_ALIGNMENT = 0x104A
 _SUB_GROUP_SIZES_INTEL = 0x4108
 
+# The wheel brings a loader of its own, and a look-up in its module reaches that one.
+_LIBRARY = "OpenCL" if sys.platform == "win32" else str(cl._cl.__file__)
+
 
 @functools.cache
 def library() -> ctypes.CDLL:
     """The OpenCL loader."""
-    # The wheel brings a loader of its own, and a look-up in its module reaches that one.
-    return ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+    return ctypes.CDLL(_LIBRARY)
+
+
+def builder(device: cl.Device) -> list[str]:
+    """The command for a process that builds programs for a device, through the same loader."""
+    script = str(Path(__file__).with_name("builder.py"))
+    return [sys.executable, "-I", "-S", script, _LIBRARY, device.name, device.driver_version]
 
 
 def _ask(function: str, handle: int, parameter: int, answer: Any) -> Any:

@@ -94,20 +94,19 @@ def test_linear_with_five_axes(dev):
 
 
 @pytest.mark.parametrize("rows", [40, 256, 300])
-def test_groups_in_bands(dev, monkeypatch, rows):
+def test_groups_in_bands(cuda, monkeypatch, rows):
     """Less than a band, whole ones, and a short last one."""
+    used, bands = [], estimates.Product.bands
     monkeypatch.setattr(estimates, "_CROWDS_CACHE", 0)
     monkeypatch.setattr(estimates, "_WORTH_A_COMPILE", 0)
+    monkeypatch.setattr(estimates.Product, "bands", lambda *a: used.append(bands(*a)) or used[-1])
     a, b = (each.astype("e") for each in normal(0, (rows, 24), (24, 44)))
-    tiling, tensors = (
-        Tiling(16, 16, 16, 32, 2),
-        (dev.tensor(a, axes="wc"), dev.tensor(b, axes="wc")),
-    )
-    assert estimates.Product(1, rows, 44, 24, Precision.F32, dev.info).bands(tiling)
-    product = run(
-        matmul, dict(zip("ab", tensors, strict=True)), (Precision.F32, tiling), None, None
-    )
-    layer = by_variant(Tiled(tiling), dev.tensor(a[None, None]), dev.tensor(b.T[:, None, None]))
+    operands = {"a": cuda.tensor(a, axes="wc"), "b": cuda.tensor(b, axes="wc")}
+    tiling = Tiling(16, 16, 16, 32, 2)
+    product = run(matmul, operands, (Precision.F32, tiling), None, None)
+    layer = by_variant(Tiled(tiling), cuda.tensor(a[None, None]), cuda.tensor(b.T[:, None, None]))
+    assert len(used) >= 2
+    assert all(used)
     assert_close(product, a.astype(float) @ b, TOLERANCES["float16"])
     assert_close(layer, a[None, None].astype(float) @ b, TOLERANCES["float16"])
 

@@ -61,10 +61,14 @@ class Product:
         return self.batch * ceil_div(self.rows, cut.rows) * ceil_div(self.columns, cut.columns)
 
     def bands(self, cut: Tiling) -> dict[str, Any]:
-        """The macros of `common/bands.tsl`, for a program with its sizes compiled in."""
+        """The macros of `common/bands.tsl`, for a program with its sizes compiled in.
+
+        Only halves are multiplied so fast that they gain.
+        """
         right = self.columns * self.depth * self.run * value_bytes(self.precision)
         across, down = ceil_div(self.columns, cut.columns), ceil_div(self.rows, cut.rows)
-        banded = right >= _CROWDS_CACHE and min(across, down) > 1
+        halves = self.precision is Precision.F32_F16
+        banded = halves and right >= _CROWDS_CACHE and min(across, down) > 1
         return {"GROUPS_ACROSS": across, "GROUPS_DOWN": down} if banded else {}
 
     def round_bytes(self, cut: Tiling) -> int:

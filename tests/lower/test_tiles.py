@@ -99,7 +99,7 @@ def test_a_users_fused_product(cuda, rows, columns, grid):
     }
     DENSE_GELU.bind(args, grid=grid)()
     sums = a.astype(float) @ b + bias
-    np.testing.assert_allclose(dst, sums * special.ndtr(sums), rtol=1e-3, atol=2e-3)
+    np.testing.assert_allclose(dst, sums * special.ndtr(sums), atol=2e-3)
 
 
 @pytest.mark.parametrize(("condition", "branches"), [("i < args.n", 1), ("i + s < args.n", 4)])

@@ -53,7 +53,7 @@ def run_a_graph(dev, meanwhile):
 def test_a_helper_builds_all_but_the_first_few_and_then_ends(serial):
     dev, from_binaries = serial
     run_a_graph(dev, lambda helpers: (until(helpers), until(lambda: not helpers())))
-    assert sorted(from_binaries) == [False] * 4 + [True] * (COUNT - 4)
+    assert from_binaries == [False] * 4 + [True] * (COUNT - 4)
 
 
 def test_a_helper_that_dies_costs_only_time(serial):
@@ -83,8 +83,13 @@ def test_a_helper_goes_on_after_a_source_that_is_refused(serial):
 def test_the_setting_can_forbid_them(serial, monkeypatch):
     dev, from_binaries = serial
     monkeypatch.setenv("TENSEL_BUILD_PROCESSES", "0")
-    run_a_graph(dev, lambda helpers: until(lambda: len(from_binaries) == COUNT))
-    assert from_binaries == [False] * COUNT
+
+    def once_all_have_begun(helpers):
+        until(lambda: len(from_binaries) == COUNT)
+        from_binaries.append("recorded")
+
+    run_a_graph(dev, once_all_have_begun)
+    assert from_binaries == [False] * COUNT + ["recorded"]
 
 
 def test_the_setting_must_be_a_count(serial, monkeypatch):

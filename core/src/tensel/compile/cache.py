@@ -83,8 +83,8 @@ def is_versioned(code: object, plugins: Registry) -> bool:
 
 def remembered(kind: str, key: str | None, type: Any, make: Callable[[], T]) -> T:
     """What `make` gives, which is kept as JSON. With no key, it is made and not kept."""
-    if key and (stored := load(kind, key)):
-        return typing.cast(T, _restorer(type)(json.loads(stored)))
+    if key and (found := recalled(kind, key, type)) is not None:
+        return typing.cast(T, found)
     made = make()
     if key:
         remember(kind, key, made)

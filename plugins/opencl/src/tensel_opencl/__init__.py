@@ -22,7 +22,7 @@ class OpenClBackend(Backend):
     name = "opencl"
     printers = (OpenClPrinter,)
     runners = (CRunner([OpenClPrinter.TARGET], Path(__file__).with_name("runner"), _QUIRKS),)
-    late_imports = ("tensel_opencl.discovery", "tensel_opencl.driver")
+    late_imports = ("tensel_opencl.driver",)
 
     def __init__(self) -> None:
         self._unusable: dict[str, str] = {}

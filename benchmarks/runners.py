@@ -20,9 +20,11 @@ _LIBRARIES = {
 _STRICT = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Werror"
 _QUIET = """--disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync"""
+# In some starts, GWP-ASan gives an empty string an odd address. Fontconfig takes that for an
+# offset, and the browser crashes. A `--disable-features` would replace Playwright's own list.
+_FEATURES = "--enable-features=Vulkan,GwpAsanMalloc:ProcessSamplingProbability/0"
 
-SOFTWARE = """--use-webgpu-adapter=swiftshader --enable-features=Vulkan --use-vulkan=swiftshader
---use-angle=swiftshader""".split()
+SOFTWARE = [f"--use-{part}=swiftshader" for part in ("webgpu-adapter", "vulkan", "angle")]
 """WebGPU on the CPU. A canvas shows nothing unless the rest of the browser draws that way too."""
 
 
@@ -58,6 +60,6 @@ def chromium(*flags: str) -> Iterator[Any]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as tool:
-        args = ["--enable-unsafe-webgpu", *_QUIET.split(), *flags]
+        args = ["--enable-unsafe-webgpu", _FEATURES, *_QUIET.split(), *flags]
         with tool.chromium.launch(executable_path=shutil.which("chromium"), args=args) as browser:
             yield browser

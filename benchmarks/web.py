@@ -35,7 +35,7 @@ def _rows(bench: Bench, root: Path) -> Iterator[Row]:
     (root / "resnet.onnx").write_bytes(exported(module, torch.tensor(x)))
     x.tofile(root / "x.bin")
     ts.load(root / "resnet.onnx").export(root / "resnet", "wgsl")
-    with runners.served(root) as address, runners.chromium("--enable-features=Vulkan") as browser:
+    with runners.served(root) as address, runners.chromium() as browser:
         (page := browser.new_page()).goto(address)
         script = (Path(__file__).parent / "peers" / "in_browser.js").read_text("utf-8")
         found = page.evaluate(script, [x.shape, 3])

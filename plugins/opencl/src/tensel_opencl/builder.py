@@ -9,6 +9,10 @@ import sys
 from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_size_t, c_uint, c_uint64, c_void_p
 
+# The rest of the plugin takes these from here, so that a helper finds and builds as it does.
+BUILD_OPTIONS = b"-w"
+EXTRA_DRIVERS, NVIDIA_DRIVER = "OCL_ICD_FILENAMES", "libnvidia-opencl.so.1"
+
 _ALL_DEVICES, _DEVICE_NAME, _DRIVER_VERSION = c_uint64(0xFFFFFFFF), 0x102B, 0x102D
 _BINARY_SIZES, _BINARIES = 0x1165, 0x1166
 _MOST_LISTED, _LONGEST_TEXT = 64, 1024
@@ -35,7 +39,7 @@ def _binary(cl: ctypes.CDLL, context: c_void_p, source: bytes) -> bytes:
     """Empty if the driver refuses the source."""
     sources, size = (c_char_p * 1)(source), c_size_t()
     program = c_void_p(cl.clCreateProgramWithSource(context, 1, sources, None, None))
-    if not cl.clBuildProgram(program, 0, None, b"-w", None, None):
+    if not cl.clBuildProgram(program, 0, None, BUILD_OPTIONS, None, None):
         cl.clGetProgramInfo(
             program, _BINARY_SIZES, c_size_t(ctypes.sizeof(size)), byref(size), None
         )
@@ -51,8 +55,7 @@ def _binary(cl: ctypes.CDLL, context: c_void_p, source: bytes) -> bytes:
 def _serve(library: str, *identity: str) -> None:
     questions, answers, answer = sys.stdin.buffer, os.fdopen(os.dup(1), "wb"), b""
     os.dup2(2, 1)  # Drivers print.
-    # Containers often lack the file that names it to the loader.
-    os.environ.setdefault("OCL_ICD_FILENAMES", "libnvidia-opencl.so.1")
+    os.environ.setdefault(EXTRA_DRIVERS, NVIDIA_DRIVER)
     cl = ctypes.CDLL(library)
     cl.clCreateContext.restype = cl.clCreateProgramWithSource.restype = c_void_p
     device = next(each for each in _devices(cl) if tuple(_identity(cl, each)) == identity)

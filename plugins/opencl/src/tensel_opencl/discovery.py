@@ -12,10 +12,11 @@ import pyopencl as cl
 
 from tensel.model import DeviceInfo
 from tensel_opencl import loader
+from tensel_opencl.builder import EXTRA_DRIVERS, NVIDIA_DRIVER
 from tensel_opencl.capabilities import POCL, describe, is_gpu, is_pocl
 
-_EXTRA_DRIVERS, _VENDORS = "OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"
-_LOADER_SETTINGS = (_EXTRA_DRIVERS, _VENDORS, "OPENCL_VENDOR_PATH")
+_VENDORS = "OCL_ICD_VENDORS"
+_LOADER_SETTINGS = (EXTRA_DRIVERS, _VENDORS, "OPENCL_VENDOR_PATH")
 
 NO_DRIVER = (
     "no OpenCL driver is installed; install your GPU's, or one for the CPU with "
@@ -127,10 +128,10 @@ def _start_loader() -> None:
     # Containers often get NVIDIA's library without the file that names it to the loader. The
     # loader reads its settings once, and passes over a library that is missing.
     if unset := not any(name in os.environ for name in _LOADER_SETTINGS):
-        os.environ[_EXTRA_DRIVERS] = "libnvidia-opencl.so.1"
+        os.environ[EXTRA_DRIVERS] = NVIDIA_DRIVER
     loader.start()
     if unset:
-        del os.environ[_EXTRA_DRIVERS]
+        del os.environ[EXTRA_DRIVERS]
 
 
 def _version(text: str) -> tuple[int, ...]:

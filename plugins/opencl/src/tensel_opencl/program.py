@@ -14,6 +14,7 @@ from tensel.emit import Binding, Manifest
 from tensel.model import Access, ResourceKind
 from tensel.plugins import Command, Program, Triple
 from tensel_opencl import loader
+from tensel_opencl.builder import BUILD_OPTIONS
 from tensel_opencl.capabilities import is_pocl
 from tensel_opencl.errors import translate, translated
 from tensel_opencl.memory import ClResource
@@ -160,7 +161,7 @@ def _build(context: cl.Context, device: cl.Device, source: str, binary: bytes | 
             return program
     program = cl._cl._Program(context, source)
     try:
-        program._build(b"-w", [device])
+        program._build(BUILD_OPTIONS, [device])
     except cl.Error as error:
         if error.code != cl.status_code.BUILD_PROGRAM_FAILURE:
             raise

@@ -124,10 +124,8 @@ class Pipeline:
 
     def _lower_rest(self, unfinished: list[ir.Var] | None, leader: ir.Expr | None) -> None:
         tiles = self._tiles
-        outer, (tiles.unfinished, tiles.leader) = (
-            (tiles.unfinished, tiles.leader),
-            (unfinished, leader),
-        )
+        outer = tiles.unfinished, tiles.leader
+        tiles.unfinished, tiles.leader = unfinished, leader
         for statement in self._rest:
             self._lower(statement)
         tiles.unfinished, tiles.leader = outer
